@@ -1,0 +1,17 @@
+"""Train agents on language games. Names load on first use, so that the environment never imports JAX."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "GamePool": "abstract_play.games.pool",
+    "TextGame": "abstract_play.games.env",
+    "UserError": "abstract_play.errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
