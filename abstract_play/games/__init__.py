@@ -1,0 +1,1 @@
+"""Text games on the Z-machine. NumPy only: nothing here imports JAX."""

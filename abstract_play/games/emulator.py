@@ -1,0 +1,175 @@
+"""One private copy of Jericho's Frotz library, which cannot loop for ever, print, or touch a file."""
+
+import os
+import re
+import weakref
+from ctypes import CFUNCTYPE, Structure, c_char_p, c_int, c_size_t, c_void_p, cast, create_string_buffer, memset, string_at
+from tempfile import NamedTemporaryFile
+from threading import get_ident
+from typing import Any, NamedTuple
+
+from jericho.jericho import _load_frotz_lib, dlclose_func
+
+from abstract_play.errors import UserError
+from abstract_play.games.watchdog import Guard
+
+MAX_COMMAND_BYTES = 197
+_READ_KEY = 246
+_STACK_BYTES = 2048
+_Opcode = CFUNCTYPE(None)
+
+
+class Snapshot(NamedTuple):
+    """The machine at a prompt. Plain values, valid in any process."""
+
+    ram: bytes
+    stack: bytes
+    pc: int
+    sp: int
+    fp: int
+    frames: int
+    opcode: int
+    random: tuple[int, int, int]
+    prompt: bytes  # printed, but not yet returned as text
+
+    @property
+    def wants_key(self) -> bool:
+        return self.opcode == _READ_KEY
+
+
+class _Settings(Structure):
+    """`f_setup_t` in Frotz's `setup.h`."""
+
+    _fields_ = (
+        ("_display", c_int * 10),
+        ("undo_slots", c_int),
+        ("_reports", c_int * 4),
+        ("_story_names", c_void_p * 3),
+        ("file_names", c_void_p * 2),
+        ("_other_names", c_void_p * 6),
+        ("_story_size", c_size_t),
+        ("_restricted_path", c_void_p),
+        ("use_default_names", c_int),
+    )
+
+
+def check_command(command: str) -> None:
+    """Refuses what the interpreter would read as its own escapes or keys, or cut short."""
+    if not isinstance(command, str):
+        raise UserError(f"A command is a string, not {type(command).__name__}.")
+    if len(command) > MAX_COMMAND_BYTES:
+        raise UserError(f"A command has at most {MAX_COMMAND_BYTES} characters; this one has {len(command)}.")
+    if bad := re.search(r"[^ -\[\]-~]", command):
+        raise UserError(f"A command is printable ASCII without backslashes; this one holds {bad[0]!r}.")
+
+
+class Emulator:
+    def __init__(self, data: bytes, *, scratch: bool = False) -> None:
+        """A `scratch` emulator only tries commands on snapshots: it keeps no undo history and gives up sooner."""
+        self._data, self._scratch = data, scratch
+        self._load()
+
+    def start(self, seed: int) -> str:
+        """Starts the story afresh and returns its opening text."""
+        if self.halted:
+            # A halted command may have left anything in the library's static variables.
+            self._load()
+        lib = self.lib
+        lib.shutdown()
+        self.seed, self.quit = seed, False
+        # Jericho reads the story again by name to find its bindings, and crashes if that fails or the name has no dot.
+        with NamedTemporaryFile(suffix=".z5") as file:
+            file.write(self._data)
+            file.flush()
+            self._guard.thread = get_ident()
+            self._guard.ticks += 1
+            try:
+                text = lib.setup(os.fsencode(file.name), seed, self._data, len(self._data))
+            finally:
+                self._guard.ticks += 1
+        settings = _Settings.in_dll(lib, "f_setup")
+        # A transcript or recording now goes to the file named "", which fails to open.
+        settings.use_default_names = 1
+        for file_name in settings.file_names:
+            memset(file_name, 0, 1)
+        if self._scratch:
+            settings.undo_slots = 0
+        self._ram_address, self._ram_size = c_void_p.in_dll(lib, "zmp").value or 0, lib.getRAMSize()
+        return text.decode("cp1252", "replace")
+
+    @property
+    def halted(self) -> bool:
+        return bool(self._halt_flag.value)
+
+    def run(self, command: str) -> str:
+        guard = self._guard
+        guard.thread = get_ident()
+        guard.ticks += 1
+        try:
+            return self.lib.step(command.encode() + b"\n").decode("cp1252", "replace")
+        finally:
+            guard.ticks += 1
+
+    def ram(self) -> bytes:
+        return string_at(self._ram_address, self._ram_size)
+
+    def snapshot(self) -> Snapshot:
+        lib = self.lib
+        lib.flush_buffer()
+        stack = create_string_buffer(_STACK_BYTES)
+        lib.getStack(stack)
+        registers = lib.getPC(), lib.getSP(), lib.getFP(), lib.getFrameCount(), lib.get_opcode()
+        random = int(lib.getRngA()), lib.getRngInterval(), lib.getRngCounter()
+        return Snapshot(self.ram(), stack.raw, *registers, random, lib.dumb_get_screen())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        if self._halt_flag.value:
+            self.start(self.seed)
+        lib = self.lib
+        ram, stack, pc, sp, fp, frames, opcode, random, prompt = snapshot
+        lib.flush_buffer()
+        lib.dumb_clear_screen()
+        if opcode == _READ_KEY:
+            # Reading a line drops the keys that an earlier command left unread.
+            lib.dumb_set_next_action(b"\n")
+            lib.os_read_line(0, create_string_buffer(256), 0, 0, 0)
+        lib.setRAM(ram)
+        lib.setStack(stack)
+        lib.setPC(pc)
+        lib.setSP(sp)
+        lib.setFP(fp)
+        lib.setFrameCount(frames)
+        lib.set_opcode(opcode)
+        lib.setRng(*random)
+        lib.os_display_string(prompt)
+        self.quit = False
+
+    def _load(self) -> None:
+        lib = self.lib = _load_frotz_lib()
+        lib.dumb_get_screen.restype = c_char_p
+        self._halt_flag = c_int.in_dll(lib, "emulator_halted")
+        self._guard = Guard(self._halt_flag, 0.1 if self._scratch else 1.0)
+        weakref.finalize(self._guard, _unload, lib).atexit = False
+        # The other way to pass a [MORE] prompt prints to standard output.
+        c_int.in_dll(lib, "do_more_prompts").value = 1
+        owner, failure = weakref.proxy(self), lib.branch if self._data[0] == 3 else lib.store
+
+        def stop() -> None:
+            # Jericho ignores the instruction and runs whatever bytes follow it.
+            owner.quit, owner._halt_flag.value = True, 1
+
+        self._callbacks = fail, quit_story = _Opcode(lambda: failure(0) and None), _Opcode(stop)
+        for table, number, function in (
+            ("op0_opcodes", 5, fail),  # save and restore, before version 5
+            ("op0_opcodes", 6, fail),
+            ("ext_opcodes", 0, fail),  # and from version 5
+            ("ext_opcodes", 1, fail),
+            ("op0_opcodes", 10, quit_story),
+            ("var_opcodes", 0x35, lib.z_nop),  # a beep, which prints
+        ):
+            (c_void_p * 64).in_dll(lib, table)[number] = cast(function, c_void_p).value
+
+
+def _unload(lib: Any) -> None:
+    lib.shutdown()
+    dlclose_func(lib._handle)

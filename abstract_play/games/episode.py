@@ -1,0 +1,123 @@
+"""One episode on its own emulator, which runs the player's commands and nothing else."""
+
+import json
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from abstract_play.errors import UserError
+from abstract_play.games.catalogue import StoryFile
+from abstract_play.games.emulator import Emulator, Snapshot
+from abstract_play.games.extended import ExtendedSearch
+from abstract_play.games.game import Game, View
+from abstract_play.games.memory import Memory
+from abstract_play.games.reference import JerichoSearch
+from abstract_play.games.search import FastSearch
+
+ActionSet = Literal["fast", "extended", "jericho"]
+_SEARCHES: dict[str, Callable[[Game, Memory], Callable[[View], tuple[str, ...]]]] = {
+    "fast": FastSearch,
+    "extended": ExtendedSearch,
+    "jericho": JerichoSearch,
+}
+HALTED_TEXT = "Emulator halted due to runtime error.\n"
+
+
+class Rig:
+    """A game with its search, shared by the episodes of one process."""
+
+    def __init__(self, story: StoryFile, actions: ActionSet, require_score: bool = True) -> None:
+        if actions not in _SEARCHES:
+            raise UserError(f"actions is one of {', '.join(_SEARCHES)}, not {actions!r}.")
+        self.game, self.memory = Game(story), Memory()
+        if require_score and not self.game.rules.scored:
+            raise UserError(
+                f"No score can be read from {story.path}: its `score` command prints no variable. "
+                "TextGame(..., require_score=False) plays it without rewards."
+            )
+        self.search = _SEARCHES[actions](self.game, self.memory)
+
+
+class GameState(NamedTuple):
+    """A moment of an episode. Immutable and picklable."""
+
+    story_sha256: str
+    game_seed: int
+    moves: int
+    view: View
+    terminated: bool = False
+    halted: bool = False
+
+    @property
+    def is_over(self) -> bool:
+        return self.terminated or self.halted
+
+    def to_json(self) -> str:
+        """Text for `from_json`, which never runs code, as unpickling can."""
+        return json.dumps(self, default=lambda data: {"zip": b64encode(zlib.compress(data)).decode()})
+
+    @classmethod
+    def from_json(cls, text: str) -> "GameState":
+        sha256, seed, moves, view, *flags = json.loads(text, object_hook=lambda data: zlib.decompress(b64decode(data["zip"])))
+        snapshot = Snapshot(*view[0])
+        return cls(sha256, seed, moves, View(snapshot._replace(random=tuple(view[0][-2])), *view[1:]), *flags)
+
+
+class Episode:
+    def __init__(self, rig: Rig, max_moves: int | None) -> None:
+        self._game, self._search, self._max_moves = rig.game, rig.search, max_moves
+        self._emulator = Emulator(rig.game.story.data)
+        self._state: GameState | None = None
+
+    @property
+    def state(self) -> GameState:
+        if self._state is None:
+            raise UserError("No episode has begun: call reset() first.")
+        return self._state
+
+    @property
+    def truncated(self) -> bool:
+        state = self.state
+        return not state.terminated and (state.halted or state.moves >= (self._max_moves or float("inf")))
+
+    def start(self, game_seed: int) -> None:
+        text = self._emulator.start(game_seed)
+        self._state = GameState(self._game.file.sha256, game_seed, 0, self._game.view(self._emulator, text))
+
+    def restore(self, state: GameState) -> None:
+        if not isinstance(state, GameState) or state.story_sha256 != self._game.file.sha256:
+            raise UserError(f"That is not a state of {self._game.file.name}.")
+        if self._state is None or self._state.game_seed != state.game_seed:
+            self._emulator.start(state.game_seed)
+        self._emulator.restore(state.view.snapshot)
+        self._state = state
+
+    def advance(self, command: str) -> float:
+        """Plays a command and returns its reward."""
+        state, emulator = self.state, self._emulator
+        if state.is_over:
+            raise UserError("The episode is over: call reset().")
+        text = emulator.run(command)
+        if emulator.halted and not emulator.quit:
+            return self.halt()
+        view = self._game.view(emulator, text)
+        self._state = state._replace(moves=state.moves + 1, view=view, terminated=self._game.rules.ended(emulator, text))
+        return float(view.score - state.view.score)
+
+    def halt(self) -> float:
+        """Ends the episode in its last sound state, from which a learner can still bootstrap."""
+        state = self.state
+        self._state = state._replace(moves=state.moves + 1, view=state.view._replace(text=HALTED_TEXT), halted=True)
+        return 0.0
+
+    def observe(self, *, search: bool = True) -> tuple[dict[str, str], dict[str, Any]]:
+        state = self.state
+        view = state.view
+        return {"text": view.text, "look": view.look, "inventory": view.inventory}, {
+            "valid_actions": () if state.terminated else self._search(view) if search else ("wait",),
+            "score": view.score if self._game.rules.scored else None,
+            "moves": state.moves,
+            "game_seed": state.game_seed,
+            "halted": state.halted,
+        }

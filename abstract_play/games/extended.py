@@ -1,0 +1,1 @@
+from abstract_play.games.search import FastSearch as ExtendedSearch

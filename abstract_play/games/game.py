@@ -1,0 +1,88 @@
+"""Everything about one story that its episodes share: tables, rules, and the emulators that try commands."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from jericho.template_action_generator import TemplateActionGenerator
+
+from abstract_play.errors import UserError
+from abstract_play.games.catalogue import StoryFile
+from abstract_play.games.emulator import Emulator, Snapshot
+from abstract_play.games.grammar import Template, add_listed_templates, read_templates
+from abstract_play.games.objects import ObjectTable
+from abstract_play.games.rules import find_rules, jericho_bindings
+from abstract_play.games.story import Story, read_story_bytes
+
+
+class View(NamedTuple):
+    """A state, and what the player can learn of it for free."""
+
+    snapshot: Snapshot
+    text: str
+    look: str
+    inventory: str
+    score: int
+    progress: bytes
+
+
+class Effect(NamedTuple):
+    change: Hashable | None
+    reward: int
+    ends: bool
+
+
+class Game:
+    def __init__(self, file: StoryFile) -> None:
+        self.file = file
+        self.probes = self.halted_probes = 0
+        try:
+            self._read(read_story_bytes(file.path))
+        except UserError as error:
+            raise UserError(f"Cannot play {file.path}: {error}.") from None
+        except (IndexError, ValueError):
+            raise UserError(f"Cannot play {file.path}: its tables are not those of Inform or Infocom.") from None
+
+    def view(self, emulator: Emulator, text: str) -> View:
+        snapshot = emulator.snapshot()
+        replies = []
+        for command in ("look", "inventory"):
+            self._viewer.restore(snapshot)
+            replies.append(self._viewer.run(command))
+        look, inventory = replies
+        return View(snapshot, text, look, inventory, self.rules.score(emulator), self.rules.progress(emulator))
+
+    def probe(self, view: View, command: str) -> tuple[str, Effect | None]:
+        """Tries a command on a copy of the state. Returns the reply, and the effect if there is one."""
+        prober, rules = self.prober, self.rules
+        self.probes += 1
+        prober.restore(view.snapshot)
+        reply = prober.run(command)
+        if prober.halted and not prober.quit:
+            self.halted_probes += 1
+            return "", None
+        effect = rules.change(prober, view.snapshot), rules.score(prober) - view.score, rules.ended(prober, reply)
+        # As in Jericho, a command that takes something on the way is left out: `take` offers that part.
+        return reply, Effect(*effect) if any(effect) and "(Taken)" not in reply else None
+
+    def _read(self, data: bytes) -> None:
+        self.story = Story(data)
+        self.objects = ObjectTable(self.story)
+        self.bindings = jericho_bindings(self.story)
+        self.default_seed: int = self.bindings.get("seed", 1)
+        self.templates = self._read_templates()
+        # Probes can leave the interpreter's screen in any mode, so `look` and `inventory` have an emulator apart.
+        self.prober, self._viewer = Emulator(data, scratch=True), Emulator(data, scratch=True)
+        for emulator in (self.prober, self._viewer):
+            emulator.start(self.default_seed)
+            if emulator.halted:
+                raise UserError("it halts before its first prompt")
+        self.rules = find_rules(self.story, self.objects, self.prober)
+
+    def _read_templates(self) -> list[Template]:
+        if not self.bindings:
+            return read_templates(self.story, self.objects)
+        try:
+            own = read_templates(self.story, self.objects)
+        except IndexError:  # murdac has a parser of its own
+            own = []
+        return add_listed_templates(own, TemplateActionGenerator(self.bindings).templates, self.story)

@@ -1,0 +1,173 @@
+"""What the story file does not label: the score, the endings, the player, and which changes count.
+
+Jericho's bindings say this for the suite. For any other story, experiments on its first prompt find it out.
+"""
+
+import hashlib
+import re
+from collections.abc import Hashable
+from ctypes import c_int, c_uint16, create_string_buffer
+from typing import Protocol
+
+import numpy as np
+from jericho.defines import BINDINGS_DICT
+
+from abstract_play.errors import UserError
+from abstract_play.games.emulator import Emulator, Snapshot
+from abstract_play.games.objects import ObjectTable
+from abstract_play.games.story import Story, word_at
+
+_FINAL_QUESTION = re.compile(r"restart\b.{0,80}\brestore\b.{0,160}\bquit\b[^\n]*\W*$", re.IGNORECASE | re.DOTALL)
+_MAX_SCORE = re.compile(r"(?:out of|possible|total of|maximum of)\D{0,20}(\d+)", re.IGNORECASE)
+_MARKER = 12345
+
+
+class Rules(Protocol):
+    player: int
+    max_score: int | None
+    scored: bool
+
+    def score(self, emulator: Emulator) -> int: ...
+
+    def ended(self, emulator: Emulator, reply: str) -> bool: ...
+
+    def change(self, emulator: Emulator, before: Snapshot) -> Hashable | None:
+        """What the last command did to the world. Equal values are the same effect, and None is no effect."""
+
+    def progress(self, emulator: Emulator) -> bytes:
+        """Variables known to mark progress that the objects do not show."""
+
+
+def jericho_bindings(story: Story) -> dict:
+    return BINDINGS_DICT.get(hashlib.md5(story.data, usedforsecurity=False).hexdigest(), {})
+
+
+def find_rules(story: Story, objects: ObjectTable, scratch: Emulator) -> Rules:
+    bound = c_int.in_dll(scratch.lib, "ROM_IDX").value != 0
+    return BoundRules(scratch) if bound else InferredRules(story, objects, scratch)
+
+
+class BoundRules:
+    scored = True
+
+    def __init__(self, emulator: Emulator) -> None:
+        self.player: int = emulator.lib.get_self_object_num()
+        self.max_score: int | None = emulator.lib.get_max_score()
+
+    def score(self, emulator: Emulator) -> int:
+        return emulator.lib.get_score()
+
+    def ended(self, emulator: Emulator, reply: str) -> bool:
+        return bool(emulator.quit or emulator.lib.game_over() or emulator.lib.victory())
+
+    def change(self, emulator: Emulator, before: Snapshot) -> Hashable | None:
+        if not emulator.lib.world_changed():
+            return None
+        objects, values = create_string_buffer(128), create_string_buffer(128)
+        emulator.lib.get_cleaned_world_diff(objects, values)
+        return objects.raw + values.raw
+
+    def progress(self, emulator: Emulator) -> bytes:
+        values = create_string_buffer(emulator.lib.get_special_ram_size() + 1)
+        emulator.lib.get_special_ram(values)
+        return values.raw
+
+
+class InferredRules:
+    def __init__(self, story: Story, objects: ObjectTable, scratch: Emulator) -> None:
+        self._story, self._objects, self._scratch = story, objects, scratch
+        self._start = self._first_prompt()
+        self._score_address, self.max_score = self._find_score()
+        self.scored = self._score_address is not None
+        self.player, scratch_attributes = self._find_player()
+        # [count, entry_bytes]: the bits that hold an attribute or a parent.
+        self._mask = np.zeros((objects.count, objects.entry_bytes), np.uint8)
+        kept = [attribute not in scratch_attributes for attribute in range(8 * objects.attribute_bytes)]
+        self._mask[:, : objects.attribute_bytes] = np.packbits(kept)
+        self._mask[:, objects.parent_columns] = 255
+
+    def score(self, emulator: Emulator) -> int:
+        at = self._score_address
+        return 0 if at is None else int.from_bytes(emulator.ram()[at : at + 2], signed=True)
+
+    def ended(self, emulator: Emulator, reply: str) -> bool:
+        return bool(emulator.quit or emulator.lib.game_over() or _FINAL_QUESTION.search(reply[-400:]))
+
+    def change(self, emulator: Emulator, before: Snapshot) -> Hashable | None:
+        flipped = ((self._objects.entries(emulator.ram()) ^ self._objects.entries(before.ram)) & self._mask).ravel()
+        places = np.flatnonzero(flipped)
+        return places.tobytes() + flipped[places].tobytes() if len(places) else None
+
+    def progress(self, emulator: Emulator) -> bytes:
+        return b""
+
+    def _reply(self, snapshot: Snapshot, command: str) -> str:
+        self._scratch.restore(snapshot)
+        return self._scratch.run(command)
+
+    def _first_prompt(self) -> Snapshot:
+        """Passes title pages and opening questions, to the first prompt that takes commands."""
+        snapshot = self._scratch.snapshot()
+        for answer in ("", "", "no", "", "", "yes", "", "1", "", "", "", ""):
+            if not snapshot.wants_key and self._reply(snapshot, "look") != self._reply(snapshot, "inventory"):
+                return snapshot
+            self._reply(snapshot, answer)
+            snapshot = self._scratch.snapshot()
+        raise UserError("it never reaches a prompt that takes `look` and `inventory`")
+
+    def _find_score(self) -> tuple[int | None, int | None]:
+        """The score is the variable that `score` prints back when it is changed, and that waiting leaves alone."""
+        start, first = self._start, self._story.globals
+        reply = self._reply(start, "score")
+        printed = {int(number) & 0xFFFF for number in re.findall(r"-?\d{1,5}", reply)}
+        maximum = _MAX_SCORE.search(reply)
+        self._reply(start, "wait")
+        waited, found = self._scratch.ram(), []
+        for at in range(first, min(first + 480, len(start.ram) - 1), 2):
+            if word_at(start.ram, at) in printed and word_at(start.ram, at) == word_at(waited, at):
+                marked = start._replace(ram=start.ram[:at] + _MARKER.to_bytes(2) + start.ram[at + 2 :])
+                echo = self._reply(marked, "score")
+                is_maximum = (shown := _MAX_SCORE.search(echo)) and int(shown[1]) == _MARKER
+                if re.search(rf"(?i)scor[^.\d]*{_MARKER}|{_MARKER} point", echo) and not is_maximum:
+                    found.append((echo.index(str(_MARKER)), at))
+        return (min(found)[1] if found else None), (int(maximum[1]) or None if maximum else None)
+
+    def _find_player(self) -> tuple[int, set[int]]:
+        """The player is the object whose contents `inventory` lists. Also finds the attributes that lists scribble on."""
+        start, objects, lib = self._start, self._objects, self._scratch
+        first = self._story.globals
+        variables = [word_at(start.ram, at) for at in range(first, min(first + 480, len(start.ram) - 1), 2)]
+        numbers = range(1, objects.count + 1)
+        suspects = [n for n in dict.fromkeys([*variables, *numbers]) if n in numbers and objects.parent(start.ram, n)]
+        props = [n for n in numbers if objects.nouns[n] and not objects.children(start.ram, n)]
+        usual = self._reply(start, "inventory")
+        for suspect in suspects[:200]:
+            for prop in props[len(props) // 2 :][:: max(1, len(props) // 8)]:
+                lib.restore(start)
+                if prop == suspect or suspect in objects.ancestors(start.ram, prop):
+                    continue
+                lib.lib.teleport_obj(prop, suspect)
+                moved = lib.snapshot()
+                if self._reply(moved, "inventory") != usual and not lib.halted:
+                    holders = [suspect, *objects.ancestors(start.ram, suspect)]
+                    if len(holders) > 1 and self._lists_only_its_own(holders[1], prop, usual):
+                        return suspect, set() if self._story.is_infocom else self._scribbles(moved, prop)
+        raise UserError("`inventory` does not show which object is the player")
+
+    def _lists_only_its_own(self, holder: int, prop: int, usual: str) -> bool:
+        """False for a bag in the player's hands, whose holder shows the prop too."""
+        self._scratch.restore(self._start)
+        self._scratch.lib.teleport_obj(prop, holder)
+        return self._scratch.run("inventory")[:200] == usual[:200]
+
+    def _scribbles(self, holding: Snapshot, prop: int) -> set[int]:
+        """Inform's parser and list writer mark the objects that they handle with an attribute of their own."""
+        found = set()
+        for command in ("inventory", "look"):
+            self._reply(holding, command)
+            lib = self._scratch.lib
+            for log in ("attr_diff", "attr_clr"):
+                count = c_int.in_dll(lib, f"{log}_cnt").value
+                owners, attributes = ((c_uint16 * 16).in_dll(lib, f"{log}_{part}")[:count] for part in ("objs", "nb"))
+                found |= {attribute for owner, attribute in zip(owners, attributes, strict=True) if owner == prop}
+        return found

@@ -1,0 +1,98 @@
+"""Some of a pool's episodes, and the program that serves them in a worker process."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+from abstract_play.games.catalogue import StoryFile
+from abstract_play.games.episode import ActionSet, Episode, GameState, Rig
+from abstract_play.games.memory import Fact
+
+
+class Job(NamedTuple):
+    """Work for one environment. The parts that are set happen in this order."""
+
+    index: int
+    state: GameState | None = None  # restore this,
+    game_seed: int | None = None  # or start with this seed,
+    history: tuple[str, ...] = ()  # replay these commands,
+    command: str | None = None  # play this one,
+    halt: bool = False  # or give it up, as it kills the worker,
+    next_seed: int = 0  # and if that ends the episode, start the next with this seed.
+    observe: bool = True  # False asks for the state in place of an observation
+
+
+class Result(NamedTuple):
+    observed: Any  # (observation, info), or a GameState
+    final: Any = None  # the same for the episode that ended
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+    facts: tuple[Fact, ...] = ()
+    halted_probes: int = 0
+
+
+class Shard:
+    def __init__(self, story: StoryFile, actions: ActionSet, max_moves: int | None) -> None:
+        self.rig, self._max_moves = Rig(story, actions), max_moves
+        self._episodes: dict[int, Episode] = {}
+
+    def run(self, job: Job) -> Result:
+        if job.index not in self._episodes:
+            self._episodes[job.index] = Episode(self.rig, self._max_moves)
+        episode, game = self._episodes[job.index], self.rig.game
+        halted_probes = game.halted_probes
+        if job.state is not None:
+            episode.restore(job.state)
+        elif job.game_seed is not None:
+            episode.start(job.game_seed)
+        for command in job.history:
+            episode.advance(command)
+        if not job.observe:
+            return Result(episode.state)
+        result = Result(None)
+        if job.command is not None:
+            reward = episode.halt() if job.halt else episode.advance(job.command)
+            result = Result(None, None, reward, episode.state.terminated, episode.truncated)
+            if result.terminated or result.truncated:
+                result = result._replace(final=episode.observe(search=not job.halt))
+                episode.start(job.next_seed)
+        return result._replace(
+            observed=episode.observe(),
+            facts=tuple(self.rig.memory.take_pending()),
+            halted_probes=game.halted_probes - halted_probes,
+        )
+
+
+def serve(connection: Connection) -> None:
+    shard = Shard(*connection.recv())
+    while True:
+        forget, batches, jobs = connection.recv()
+        if forget:
+            shard.rig.memory.entries.clear()
+        for facts in batches:
+            shard.rig.memory.commit(facts)
+        connection.send([shard.run(job) for job in jobs])
+
+
+def _exit_with(parent: int) -> None:
+    # The pipe closes too, but a worker that is stuck in the emulator would never read it.
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def main() -> None:
+    # The parent decides what Ctrl-C and a scheduler's notice mean, and needs its workers while it saves.
+    for notice in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(notice, signal.SIG_IGN)
+    descriptor, parent = map(int, sys.argv[1:])
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    try:
+        serve(Connection(descriptor))
+    except (EOFError, ConnectionError):
+        return

@@ -1,0 +1,65 @@
+"""Stops commands that never return. ctypes releases the GIL, so a thread can raise the emulator's halt flag."""
+
+import os
+import threading
+import time
+from ctypes import c_int
+from functools import cache
+from weakref import WeakSet
+
+_POLL_SECONDS = 0.02
+
+
+class Guard:
+    """Watches one emulator. Its owner adds 1 to `ticks` before and after a command, so odd means running."""
+
+    def __init__(self, halt_flag: c_int, limit_seconds: float) -> None:
+        self.ticks = 0
+        self.thread = 0
+        self._halt_flag, self._limit = halt_flag, limit_seconds
+        self._seen, self._since = 0, 0.0
+        with _lock:
+            _guards.add(self)
+        _start(os.getpid())
+
+    def check(self) -> None:
+        ticks = self.ticks
+        if ticks % 2 == 0:
+            return
+        # Processor time, so that a busy or suspended machine never halts a sound command.
+        now = time.clock_gettime(time.pthread_getcpuclockid(self.thread))
+        if ticks != self._seen:
+            self._seen, self._since = ticks, now
+        elif now - self._since > self._limit and ticks == self.ticks:
+            self._halt_flag.value = 1
+
+
+_guards: WeakSet[Guard] = WeakSet()
+_lock = threading.Lock()
+
+
+@cache
+def _start(pid: int) -> None:
+    threading.Thread(target=_watch, name="abstract-play watchdog", daemon=True).start()
+
+
+def _watch() -> None:
+    while True:
+        time.sleep(_POLL_SECONDS)
+        _check_all()
+
+
+def _check_all() -> None:
+    with _lock:
+        for guard in _guards:
+            guard.check()
+
+
+def _restart_in_child() -> None:
+    _lock.release()
+    if _guards:
+        _start(os.getpid())
+
+
+# Threads do not survive a fork, and Gymnasium's and PyTorch's own workers fork.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_restart_in_child)
