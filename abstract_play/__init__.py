@@ -4,9 +4,14 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Config": "abstract_play.skills.config",
     "GamePool": "abstract_play.games.pool",
     "TextGame": "abstract_play.games.env",
     "UserError": "abstract_play.errors",
+    "evaluate": "abstract_play.skills.evaluation",
+    "load_policy": "abstract_play.skills.evaluation",
+    "profile_losses": "abstract_play.skills.profiling",
+    "train": "abstract_play.skills.train",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,3 @@
+from abstract_play.cli import main
+
+main()

@@ -1,0 +1,134 @@
+"""The command line. It parses and dispatches, and imports the rest only when needed, so that --help is instant."""
+
+import json as json_format
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tyro
+
+from abstract_play.errors import UserError
+from abstract_play.skills.config import Config
+
+
+@dataclass(frozen=True)
+class Train(Config):
+    """Train the skill agent, or resume a run. A setting left at None takes its value from the preset."""
+
+    game: Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="GAME")] = None
+    """A suite name such as zork1, or the path of a story file. Without one, the bundled game."""
+
+    def run(self) -> None:
+        from abstract_play.skills.train import train
+
+        try:
+            result = train(Config(**vars(self)))
+        except KeyboardInterrupt:
+            print("Stopped. The same command resumes from the latest checkpoint.", file=sys.stderr)
+            raise
+        for summary in result.get("runs", [result]):
+            _print(_describe(summary))
+
+
+@dataclass(frozen=True)
+class Evaluate:
+    """Play greedy episodes with a run's latest checkpoint."""
+
+    folder: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="DIR")]
+    """The run folder."""
+    episodes: int = 10
+    """Episodes to play. Each draws its own skills."""
+    game_seed: int | Literal["random"] | None = None
+    """The emulator's seed: by default the run's; random gives each episode its own."""
+    json: bool = False
+    """Print the mean and each episode's seed, commands and score as JSON."""
+
+    def run(self) -> None:
+        from abstract_play.skills.evaluation import evaluate
+
+        result = evaluate(self.folder, self.episodes, self.game_seed)
+        scores = " ".join(str(episode["score"]) for episode in result["episodes"])
+        line = (
+            f"{result['game']}: mean greedy score {result['mean']:.1f} "
+            f"({result['actions']} actions, at most {result['max_moves']} moves). Episodes: {scores}"
+        )
+        _print(json_format.dumps(result) if self.json else line)
+
+
+@dataclass(frozen=True)
+class Play:
+    """Play a game yourself, and see its valid commands and an agent's ranking of them."""
+
+    game: Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="GAME")] = None
+    """A suite name or the path of a story file. Without one, the agent's game, or else the bundled game."""
+    agent: Path | None = None
+    """A run folder. Its agent ranks the commands, and an empty line takes its choice."""
+    actions: Literal["fast", "extended", "jericho"] | None = None
+    """How valid commands are found: by default as in the agent's run, or else fast."""
+    game_seed: int | Literal["random"] | None = None
+    """The emulator's seed: by default the game's fixed one."""
+
+    def run(self) -> None:
+        from abstract_play.terminal import play
+
+        play(self.game, self.agent, self.actions, self.game_seed)
+
+
+@dataclass(frozen=True)
+class Games:
+    """List the games, and download any that are named."""
+
+    names: Annotated[tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="GAME")] = ()
+    """Suite games to download and check."""
+    download: bool = False
+    """Download and check the whole suite."""
+
+    def run(self) -> None:
+        from abstract_play.games.catalogue import BUNDLED, SUITE, find_story, stored_path
+
+        for name in self.names or (BUNDLED, *SUITE):
+            if self.names or self.download or name == BUNDLED:
+                story = find_story(name)
+                _print(f"{story.name:<14} {'bundled' if story.name == BUNDLED else story.path}")
+            else:
+                _print(f"{name:<14} {stored_path(name) or 'downloaded on first use'}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    commands = {"train": Train, "evaluate": Evaluate, "play": Play, "games": Games}
+    try:
+        command = tyro.extras.subcommand_cli_from_dict(
+            commands, prog="abstract-play", description="Train agents on language games.", args=arguments
+        )
+        command.run()
+    except (UserError, OSError) as error:
+        _print(f"abstract-play: {' '.join(str(error).split())}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _describe(summary: dict[str, Any]) -> str:
+    if "env_steps" not in summary:
+        return f"{summary['out']}: not started in the time allowed."
+    line = f"{summary['out']}: {summary['env_steps']:,} of {summary['steps']:,} steps in {summary['seconds']:.0f} s."
+    if summary["episodes"]:
+        line += f" Mean of the last {min(summary['episodes'], 100)} episodes {summary['score_last100']:.1f}."
+    line += f" Best score {summary['score_max']}."
+    if summary["score_greedy"] is not None:
+        line += f" Greedy score {summary['score_greedy']}."
+    if summary["texts_cut"] or summary["unknown_words"]:
+        line += (
+            f" Of {summary['texts_read']:,} texts, {summary['texts_cut']:,} were cut to --max-words;"
+            f" {summary['unknown_words']:,} words fell outside --max-vocabulary."
+        )
+    return line
+
+
+def _print(text: str, file: Any = None) -> None:
+    from abstract_play.runs.progress import printable
+
+    print(printable(text), file=file)

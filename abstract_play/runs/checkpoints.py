@@ -1,0 +1,121 @@
+"""Orbax checkpoints of nested dictionaries of arrays and JSON values. Opening one runs no code from it."""
+
+import json
+import logging
+import shutil
+import sys
+import zlib
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from abstract_play.errors import UserError
+
+_KEPT = 2  # The one before the latest is there in case the latest is damaged.
+
+
+class Checkpoints:
+    """The folder `checkpoints/STEP` of a run, for the latest two steps."""
+
+    def __init__(self, run: Path) -> None:
+        self.path = run.absolute() / "checkpoints"
+        self._saving: Future[None] | None = None
+
+    def steps(self) -> list[int]:
+        """Steps with a finished checkpoint, latest first. Orbax writes under another name and then renames."""
+        return sorted((int(path.name) for path in self.path.glob("*") if path.name.isdecimal()), reverse=True)
+
+    def save(self, step: int, state: dict[str, Any]) -> None:
+        """Starts writing `state` in the background. The caller must not change it afterwards."""
+        self.wait()
+        executor = ThreadPoolExecutor(1, "checkpoint")
+        self._saving = executor.submit(self._write, step, state)
+        executor.shutdown(wait=False)
+
+    def wait(self) -> None:
+        saving, self._saving = self._saving, None
+        if saving is not None:
+            saving.result()
+
+    def load(self) -> dict[str, Any] | None:
+        """The latest sound checkpoint, or None if none was ever finished."""
+        damaged = []
+        for step in self.steps():
+            try:
+                with _orbax() as orbax:
+                    state = _join(orbax.load(self.path / str(step)))
+            except Exception:  # Damage surfaces as almost any error, from Orbax, TensorStore or the JSON reader.
+                damaged.append(step)
+                continue
+            if damaged:
+                print(f"The checkpoint at step {damaged[0]} is damaged. Using the one at step {step}.", file=sys.stderr)
+            return state
+        if damaged:
+            raise UserError(f"Every checkpoint in {self.path} is damaged.")
+        return None
+
+    def _write(self, step: int, state: dict[str, Any]) -> None:
+        # What lies at or after this step is a damaged checkpoint, or one that a killed process left unfinished.
+        earlier = [str(own) for own in self.steps() if own < step]
+        for path in self.path.glob("[0-9]*"):
+            if path.name not in earlier:
+                shutil.rmtree(path)
+        try:
+            with _orbax() as orbax:
+                orbax.save(self.path / str(step), _split(state))
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+            cause = str(error).partition("\n")[0][:200]
+            raise UserError(f"Could not write a checkpoint to {self.path}: {cause}") from error
+        for name in earlier[_KEPT - 1 :]:
+            shutil.rmtree(self.path / name)
+
+
+@contextmanager
+def _orbax() -> Iterator[Any]:
+    """Orbax takes a second to import, and configures the root logger unless that has a handler."""
+    placeholder = logging.NullHandler()
+    logging.root.addHandler(placeholder)
+    try:
+        from orbax.checkpoint import v1
+
+        yield v1
+    finally:
+        logging.root.removeHandler(placeholder)
+
+
+def _split(state: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The arrays by dotted name, and under "index" the JSON of everything else, with each array's checksum."""
+    arrays = {}
+
+    def describe(value: Any, name: str) -> Any:
+        if isinstance(value, dict):
+            return {key: describe(inner, f"{name}.{key}") for key, inner in value.items()}
+        if not isinstance(value, np.ndarray):
+            return value
+        if value.size:  # Orbax refuses empty arrays.
+            arrays[name] = value
+        return {
+            "__array__": name,
+            "shape": value.shape,
+            "dtype": value.dtype.name,
+            "crc32": zlib.crc32(value.tobytes()),
+        }
+
+    index = zlib.compress(json.dumps(describe(state, "state")).encode(), level=1)  # zlib adds its own checksum.
+    return arrays | {"index": np.frombuffer(index, np.uint8)}
+
+
+def _join(arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    def restore(value: dict[str, Any]) -> Any:
+        if "__array__" not in value:
+            return value
+        array = np.empty(value["shape"], value["dtype"]) if 0 in value["shape"] else arrays[value["__array__"]]
+        if zlib.crc32(array.tobytes()) != value["crc32"]:
+            raise ValueError(f"{value['__array__']} has changed")
+        return array
+
+    return json.loads(zlib.decompress(arrays["index"].tobytes()), object_hook=restore)

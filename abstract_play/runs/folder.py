@@ -1,0 +1,120 @@
+"""A run's folder: its identity, its lock and its logs. Nothing in it names a path outside it."""
+
+import fcntl
+import json
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from abstract_play.errors import UserError
+from abstract_play.games.catalogue import SUITE, StoryFile, find_story
+
+FORMAT_VERSION = 1
+LOGS = ("metrics.jsonl", "episodes.jsonl")
+_PACKAGES = ("abstract-play", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "jericho")
+_STORY = "story"
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+
+    def describes_a_run(self) -> bool:
+        return (self.path / "config.json").exists()
+
+    def description(self) -> dict[str, Any]:
+        """The contents of config.json."""
+        if not self.describes_a_run():
+            seeds = sorted(self.path.glob("seed-*/config.json"))
+            hint = f" Name one of its seeds, such as {seeds[0].parent}." if seeds else ""
+            raise UserError(f"{self.path} is not a run folder: it has no config.json.{hint}")
+        found = self._read("config.json")
+        if isinstance(found.get("format_version"), int) and found["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{self.path} was written by a later version of abstract-play. Upgrade to open it.")
+        expected = {"format_version": int, "agent": str, "game": str, "game_sha256": str, "settings": dict}
+        if not all(isinstance(found.get(key), kind) for key, kind in expected.items()):
+            raise UserError(f"{self.path / 'config.json'} does not describe an abstract-play run.")
+        return found
+
+    def summary(self) -> dict[str, Any] | None:
+        return self._read("summary.json") if (self.path / "summary.json").exists() else None
+
+    def story(self) -> StoryFile:
+        """The game that the run was trained on."""
+        description = self.description()
+        copy = next((self.path / _STORY).glob("*.z?"), None)
+        story = find_story(copy or description["game"])
+        if story.sha256 != description["game_sha256"]:
+            raise UserError(f"{story.path} is not the story file that {self.path} was trained on.")
+        return story
+
+    def check_unused(self, allowed: str = ".*") -> None:
+        """Refuses a folder that holds anything but names that match `allowed`, and hidden files."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UserError(f"{self.path} is a file. Choose another --out.")
+        if self.path.exists() and any(not (own.match(allowed) or own.match(".*")) for own in self.path.iterdir()):
+            raise UserError(f"{self.path} already holds something else. Choose another --out.")
+
+    def describe(self, agent: str, story: StoryFile, settings: dict[str, Any]) -> None:
+        """Writes config.json, and keeps a copy of any story that a later reader could not download."""
+        versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+        identity = {"format_version": FORMAT_VERSION, "agent": agent, "game": story.name, "game_sha256": story.sha256}
+        self.write("config.json", identity | {"settings": settings, "versions": versions})
+        if story.sha256 not in {game.sha256 for game in SUITE.values()}:
+            (self.path / _STORY).mkdir(exist_ok=True)
+            contents = story.path.read_bytes()
+            _write_atomically(self.path / _STORY / f"{story.name}.z{contents[0]}", contents)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Creates the folder and keeps other processes out. The system frees the lock if this process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / ".lock").open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UserError(f"Another process is training in {self.path}.") from None
+            yield
+
+    def write(self, name: str, contents: dict[str, Any]) -> None:
+        _write_atomically(self.path / name, json.dumps(contents, indent=2).encode() + b"\n")
+
+    def append(self, log: str, record: dict[str, Any]) -> None:
+        with (self.path / log).open("a") as file:
+            file.write(json.dumps(record) + "\n")
+
+    def log_sizes(self) -> dict[str, int]:
+        """Each log's length, once it is safely on disk. A checkpoint stores these."""
+        sizes = {}
+        for log in LOGS:
+            with (self.path / log).open("ab") as file:
+                os.fsync(file.fileno())
+                sizes[log] = file.tell()
+        return sizes
+
+    def rewind_logs(self, sizes: dict[str, int]) -> None:
+        """Drops the lines written after a checkpoint, because the resumed run writes them again."""
+        for log, size in self.log_sizes().items():
+            os.truncate(self.path / log, min(size, sizes.get(log, 0)))
+
+    def _read(self, name: str) -> dict[str, Any]:
+        try:
+            contents = json.loads((self.path / name).read_bytes())
+        except (ValueError, RecursionError):
+            contents = None
+        if not isinstance(contents, dict):
+            raise UserError(f"{self.path / name} is damaged: it is not a JSON object.")
+        return contents
+
+
+def _write_atomically(path: Path, contents: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(contents)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

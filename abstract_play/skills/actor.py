@@ -1,0 +1,146 @@
+"""Plays one seed's games and fills its replay. NumPy only: the Q-values come from an engine."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from abstract_play.skills.config import Config
+from abstract_play.skills.replay import FIELDS, Memory, Replay, Situations, Transitions
+from abstract_play.text.store import TextStore
+
+
+def draw_skills(config: Config, random: np.random.Generator, count: int) -> np.ndarray:
+    """Skills [count, Z] from the prior."""
+    if config.skills == "discrete":
+        return np.eye(config.skill_size, dtype=np.float32)[random.integers(config.skill_size, size=count)]
+    return random.uniform(-1, 1, (count, config.skill_width)).astype(np.float32)
+
+
+def epsilon(config: Config, env_steps: int) -> float:
+    assert config.epsilon_steps is not None
+    return config.final_epsilon ** min(1, env_steps / config.epsilon_steps)
+
+
+def choose(config: Config, values: np.ndarray, env_steps: int, random: np.random.Generator) -> np.ndarray:
+    """An exploring choice [N] among the commands whose `values` [N, A] are above minus infinity."""
+    counts = np.count_nonzero(values != -np.inf, axis=1)
+    draws = random.random((2, len(values)))  # Their number does not depend on the padding.
+    if config.acting == "softmax":
+        totals = np.exp((values - values.max(axis=1, keepdims=True)).astype(float) / config.temperature).cumsum(axis=1)
+        return np.count_nonzero(totals < draws[0][:, None] * totals[:, -1:], axis=1)
+    return np.where(draws[0] < epsilon(config, env_steps), (draws[1] * counts).astype(int), values.argmax(axis=1))
+
+
+class Actor:
+    def __init__(self, config: Config, pool: Any) -> None:
+        """`pool` is a `GamePool`, or any vector environment with its interface."""
+        self.config, self.pool = config, pool
+        self.random = np.random.default_rng(config.seed)
+        self.memory = Memory(TextStore(config.max_words, config.max_vocabulary))
+        self.replay = Replay(config)
+        self.env_steps = self.episodes = 0
+        self.last_scores: deque[int] = deque(maxlen=100)
+        self.score_max = 0
+        self._so_far: list[list[Transitions]] = [[] for _ in range(config.num_envs)]  # Each open episode.
+
+    def reset(self) -> None:
+        skills = np.zeros((self.config.num_envs, self.config.skill_width), np.float32)
+        self._observe(*self.pool.reset(seed=int(self.random.integers(2**31))), skills)
+
+    def begin_step(self, values: np.ndarray) -> None:
+        """Chooses by the Q-values of `situations`, and sets the games going."""
+        self._chosen = choose(self.config, values, self.env_steps, self.random)
+        self.pool.step_async([commands[index] for commands, index in zip(self._commands, self._chosen, strict=True)])
+
+    def finish_step(self) -> list[dict[str, Any]]:
+        """Waits for the games and stores their transitions. Returns a record of each episode that ended."""
+        observations, rewards, terminated, truncated, info = self.pool.step_wait()
+        before = self.situations
+        taken = [self.memory.action_lists[own][index] for own, index in zip(before.actions, self._chosen, strict=True)]
+        self._observe(observations, info, before.skill)
+        self.env_steps += self.config.num_envs
+
+        next_state, next_actions = self.situations.state.copy(), self.situations.actions.copy()
+        ended = np.flatnonzero(np.logical_or(terminated, truncated))
+        for env in ended:
+            # The move limit is not part of the game, so the value of the state that it cut off still counts.
+            commands = () if terminated[env] else info["final_info"]["valid_actions"][env]
+            next_state[env], next_actions[env] = self.memory.read(info["final_obs"][env], commands)
+        step = Transitions(
+            before.state, np.array(taken), next_state, next_actions, np.asarray(rewards, np.float32), before.skill
+        )
+        self.replay.add(step)
+        for env, episode in enumerate(self._so_far):
+            episode.append(step.take(env))
+        return [self._end_episode(env, info["final_info"], bool(terminated[env])) for env in ended]
+
+    def sample(self, updates: int) -> np.ndarray:
+        """Replay rows [updates, B]."""
+        return np.stack([self.replay.sample(self.random, self.config.batch_size) for _ in range(updates)])
+
+    def statistics(self) -> dict[str, Any]:
+        return {
+            "episodes": self.episodes,
+            "score_last100": float(np.mean(self.last_scores)) if self.last_scores else None,
+            "score_max": self.score_max,
+            "vocabulary": len(self.memory.store.word_ids),
+            **self.memory.store.counts,
+            **self.pool.faults,
+        }
+
+    def _observe(self, observations: dict[str, Any], info: dict[str, Any], skills: np.ndarray) -> None:
+        self._commands = info["valid_actions"]
+        texts = [{field: observations[field][env] for field in FIELDS} for env in range(self.config.num_envs)]
+        states, actions = zip(*map(self.memory.read, texts, self._commands), strict=True)
+        skills, expired = skills.copy(), np.asarray(info["moves"]) % self.config.skill_steps == 0
+        skills[expired] = draw_skills(self.config, self.random, int(expired.sum()))
+        self.situations = Situations(np.array(states, np.int32), np.array(actions, np.int32), skills)
+        self.score_max = max(self.score_max, int(max(info["score"])))
+
+    def _end_episode(self, env: int, final: dict[str, Any], terminated: bool) -> dict[str, Any]:
+        score = int(final["score"][env])
+        self.replay.end_episode(Transitions(*map(np.array, zip(*self._so_far[env], strict=True))), score)
+        self._so_far[env] = []
+        self.episodes += 1
+        self.last_scores.append(score)
+        self.score_max = max(self.score_max, score)
+        return {
+            "env_steps": self.env_steps,
+            "score": score,
+            "moves": int(final["moves"][env]),
+            "terminated": terminated,
+            "halted": bool(final["halted"][env]),
+            "game_seed": int(final["game_seed"][env]),
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        """A snapshot between steps, of arrays and JSON values."""
+        return {
+            "pool": self.pool.state_dict(),
+            "random": self.random.bit_generator.state,
+            "vocabulary": list(self.memory.store.word_ids),
+            "text_counts": dict(self.memory.store.counts),
+            "texts": self.memory.store.texts.state_dict(),
+            "action_lists": self.memory.action_lists.state_dict(),
+            "replay": self.replay.state_dict(),
+            "situations": self.situations._asdict(),
+            "open_episodes": [[[value.tolist() for value in step] for step in episode] for episode in self._so_far],
+            "env_steps": self.env_steps,
+            "episodes": self.episodes,
+            "last_scores": list(self.last_scores),
+            "score_max": self.score_max,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._commands = self.pool.load_state_dict(state["pool"])[1]["valid_actions"]
+        self.random.bit_generator.state = state["random"]
+        self.memory = Memory(TextStore(self.config.max_words, self.config.max_vocabulary, state["vocabulary"]))
+        self.memory.store.counts.update(state["text_counts"])
+        self.memory.store.texts.load_state_dict(state["texts"])
+        self.memory.action_lists.load_state_dict(state["action_lists"])
+        self.replay.load_state_dict(state["replay"])
+        self.situations = Situations(**state["situations"])
+        self._so_far = [[Transitions(*map(np.array, step)) for step in episode] for episode in state["open_episodes"]]
+        self.env_steps, self.episodes, self.score_max = state["env_steps"], state["episodes"], state["score_max"]
+        self.last_scores.extend(state["last_scores"])

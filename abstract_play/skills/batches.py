@@ -1,0 +1,140 @@
+"""Turns ids into the arrays that the networks read: packed on the host, or padded on the device."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from abstract_play.skills.replay import Memory, Situations, Transitions
+from abstract_play.text.capacity import Capacities, pad_to
+from abstract_play.text.modules import Targets, Texts
+from abstract_play.text.padded import Padded, PaddedTargets, gather
+from abstract_play.text.store import START_MARKERS
+from abstract_play.text.tape import PackedTexts, Target, pack_targets, pack_texts
+
+DECODER_OF = {"inverse": 0, "recovery": 0, "forward": 1}  # Eq. 7 and 8 share the decoder of actions.
+_COMMAND_MARKER, *_STATE_MARKERS = START_MARKERS
+_ROWS_AN_EXAMPLE = 128  # A tape starts with room for texts of the usual length, so that most runs compile once.
+
+
+class Choices(NamedTuple):
+    """States and the commands to choose from in each."""
+
+    texts: Texts  # The states' three texts, then U commands.
+    actions: Any  # [N, A] Indices into the commands.
+    valid: Any  # [N, A] False for padding.
+    skill: Any  # [N, Z]
+
+
+class Batch(NamedTuple):
+    choices: Choices  # Its texts are of B states, then of their B next states. Its actions are the next states'.
+    action: Any  # [B] An index into the commands.
+    reward: Any  # [B]
+    targets: Targets | None  # One group for each decoding term that is on.
+    target_words: Any  # [groups] Words to predict in each group.
+    known_words: Any  # [] Words in the vocabulary so far.
+
+
+def decoding_terms(terms: Sequence[str] | dict[str, float]) -> list[str]:
+    return [term for term in DECODER_OF if term in terms]
+
+
+def pack_choices(memory: Memory, situations: Situations, capacities: Capacities) -> Choices:
+    return _pack(memory, situations, situations.actions[:0], capacities, rows_an_example=4 * _ROWS_AN_EXAMPLE)[0]
+
+
+def pack_batch(memory: Memory, batch: Transitions, terms: Sequence[str], capacities: Capacities) -> Batch:
+    situations = Situations(np.concatenate([batch.state, batch.next_state]), batch.next_actions, batch.skill)
+    choices, action = _pack(memory, situations, batch.action, capacities, _ROWS_AN_EXAMPLE)
+    groups = [_distinct_targets(memory, batch, term) for term in terms]
+    size, targets = len(batch.action), None
+    if terms:
+        least_rows = size * (_ROWS_AN_EXAMPLE if "forward" in terms else 16)
+        targets = pack_targets(groups, [DECODER_OF[term] for term in terms], size, capacities, least_rows)
+    words = np.array([sum((len(target.words) + 1) * target.weight for target in group) for group in groups], np.float32)
+    return Batch(choices, action, batch.reward, targets, words, np.array(len(memory.store.word_ids), np.uint32))
+
+
+def _pack(
+    memory: Memory, situations: Situations, taken: np.ndarray, capacities: Capacities, rows_an_example: int
+) -> tuple[Choices, np.ndarray]:
+    """Also returns where the commands `taken` are among the commands."""
+    count = len(situations.actions)
+    offered = [memory.action_lists[index] for index in situations.actions]
+    columns = [*situations.state.T, np.concatenate([taken, *offered])]
+    distinct, places = zip(*(np.unique(column, return_inverse=True) for column in columns), strict=True)
+    groups = [[memory.store.texts[index] for index in ids] for ids in distinct]
+    tape, last_rows = pack_texts(groups, capacities, count * rows_an_example)
+
+    state_rows = [rows[place] for rows, place in zip(last_rows[:3], places[:3], strict=True)]
+    command_rows = pad_to(last_rows[3], capacities.fit("commands", len(distinct[3]), 512))
+    lengths = memory.action_lists.lengths(situations.actions)
+    valid = np.arange(capacities.fit("actions", lengths.max(), 128)) < lengths[:, None]
+    actions = np.zeros(valid.shape, np.uint32)
+    actions[valid] = places[3][len(taken) :]
+    choices = Choices(PackedTexts(tape, (*state_rows, command_rows)), actions, valid, situations.skill)
+    return choices, places[3][: len(taken)].astype(np.uint32)
+
+
+def _distinct_targets(memory: Memory, batch: Transitions, term: str) -> list[Target]:
+    """Transitions that give a decoder the same start and the same texts share one pass, weighted by their count."""
+    keys = batch.action[:, None] if term == "recovery" else np.c_[batch.state, batch.action, batch.next_state]
+    first_seen: dict[bytes, int] = {}
+    counts = Counter(first_seen.setdefault(key.tobytes(), index) for index, key in enumerate(keys))
+    ids, markers = _texts_to_write(batch, term)
+    return [
+        Target(index, marker, memory.store.texts[text], count)
+        for index, count in counts.items()
+        for marker, text in zip(markers, ids[index], strict=True)
+    ]
+
+
+def _texts_to_write(batch: Transitions, term: str) -> tuple[np.ndarray, list[int]]:
+    return (batch.next_state, _STATE_MARKERS) if term == "forward" else (batch.action[:, None], [_COMMAND_MARKER])
+
+
+class Tables(NamedTuple):
+    """A `Memory` as arrays on a device."""
+
+    words: Any
+    text_offsets: Any
+    commands: Any
+    list_offsets: Any
+
+
+class Widths(NamedTuple):
+    """The sizes to pad to."""
+
+    state: int
+    command: int
+    actions: int
+
+
+def pad_choices(tables: Tables, situations: Situations, widths: Widths) -> Choices:
+    return _pad(tables, situations, situations.actions[:0], widths)
+
+
+def pad_batch(tables: Tables, batch: Transitions, terms: Sequence[str], known_words: Any, widths: Widths) -> Batch:
+    states: Any = jnp.concatenate([batch.state, batch.next_state])
+    choices = _pad(tables, Situations(states, batch.next_actions, batch.skill), batch.action, widths)
+    targets = []
+    for term in terms:
+        ids, markers = _texts_to_write(batch, term)
+        texts = _pad_texts(tables, ids, widths.state if term == "forward" else widths.command)
+        targets.append(PaddedTargets(texts, jnp.array(markers)))
+    words = jnp.array([jnp.sum(group.texts.lengths + 1) for group in targets], jnp.float32)
+    return Batch(choices, jnp.arange(len(batch.action)), batch.reward, tuple(targets), words, known_words)
+
+
+def _pad(tables: Tables, situations: Situations, taken: np.ndarray, widths: Widths) -> Choices:
+    offered = gather(tables.commands, tables.list_offsets, jnp.asarray(situations.actions), widths.actions)
+    commands = _pad_texts(tables, jnp.concatenate([taken, offered.values.reshape(-1)]), widths.command)
+    fields = [_pad_texts(tables, ids, widths.state) for ids in situations.state.T]
+    actions = len(taken) + jnp.arange(offered.values.size).reshape(offered.values.shape)
+    return Choices((*fields, commands), actions, offered.mask, situations.skill)
+
+
+def _pad_texts(tables: Tables, ids: Any, width: int) -> Padded:
+    return gather(tables.words, tables.text_offsets, ids, width)

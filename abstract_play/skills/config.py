@@ -1,0 +1,255 @@
+"""Every setting of a run. Importing this module does not import JAX."""
+
+import math
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from abstract_play.errors import UserError
+
+_PAPER = {
+    "skills": "continuous",
+    "acting": "epsilon",
+    "q_error": "squared",
+    "normalise": "features",
+    "pairs": "across",
+    "likelihood": "text",
+    "inverse_weight": 1.0,
+    "recovery_weight": 1.0,
+    "forward_weight": 1.0,
+}
+_RELEASED = _PAPER | {
+    "acting": "softmax",
+    "q_error": "huber",
+    "normalise": "rows",
+    "pairs": "within",
+    "likelihood": "word",
+    "recovery_weight": 0.0,
+    "forward_weight": 0.0,
+}
+PRESETS = {"paper": _PAPER, "released": _RELEASED, "drrn": _RELEASED | {"skills": "none", "inverse_weight": 0.0}}
+_SKILL_TERMS = {"bottleneck": ("informativeness", "distinguishability"), "infonce": ("infonce",), "diayn": ("diayn",)}
+PAPER_STEPS, BUNDLED_STEPS = 800_000, 24_000
+
+# These may change when a run is resumed. Every other setting makes it a different run.
+PER_CALL = frozenset(
+    {"game", "steps", "minutes", "seeds", "out", "workers", "kernel", "checkpoint_minutes", "compile_cache"}
+    | {"progress", "tensorboard", "wandb", "trace"}
+)
+
+
+@dataclass(frozen=True)
+class Config:
+    """Train the skill agent. A setting left at None takes its value from the preset."""
+
+    game: str | None = None
+    """A suite name such as zork1, or the path of a story file. Without one, the bundled game."""
+    preset: Literal["paper", "released", "drrn"] = "paper"
+    """paper: as the paper states it. released: the defaults of the authors' code. drrn: the Q loss alone."""
+    steps: int | None = None
+    """Environment steps over all environments. By default 800,000, or 24,000 on the bundled game."""
+    minutes: float | None = None
+    """Save and stop after this much wall time. The same command resumes."""
+    seed: int = 0
+    """Seeds the weights, the skills, the exploration and the replay."""
+    seeds: int = 1
+    """Train this many independent agents, from --seed upward, each in its own folder OUT/seed-N."""
+    out: Path | None = None
+    """The run folder. By default runs/GAME-PRESET-seedN, or runs/GAME-PRESET for several seeds."""
+
+    actions: Literal["fast", "extended", "jericho"] = "fast"
+    """How valid commands are found."""
+    num_envs: int = 8
+    """Games played at once. There is one update for each step of all of them."""
+    max_moves: int = 100
+    """Moves after which an episode is cut off."""
+    game_seed: int | Literal["random"] | None = None
+    """The emulator's seed: by default the game's fixed one; random gives each episode its own."""
+
+    embedding_size: int = 128
+    """Size of a word's embedding."""
+    hidden_size: int = 128
+    """Size of the GRUs and of the state and action vectors."""
+    max_words: int = 1024
+    """Longer texts are cut to this many words, and counted in texts_cut."""
+    max_vocabulary: int = 16_384
+    """Once this many words are known, new ones are read as one unknown word, and counted in unknown_words."""
+
+    skills: Literal["continuous", "discrete", "none"] | None = None
+    """Skills are uniform on [-1, 1]^size, one-hot, or absent."""
+    skill_size: int = 8
+    """Dimensions of a skill."""
+    skill_steps: int = 5
+    """Moves after which a new skill is drawn."""
+    skill_objective: Literal["bottleneck", "infonce", "diayn"] = "bottleneck"
+    """Which skill losses have weight 1 by default: Eq. 4 and 5, InfoNCE, or DIAYN."""
+    trajectory: Literal["difference", "state-action", "state-action-next", "difference-action"] = "difference"
+    """What a skill is compared with: s' - s, [s; a], [s; a; s'] or [s' - s; a]."""
+
+    q_weight: float = 1.0
+    """Weight of the Q loss (Eq. 10)."""
+    informativeness_weight: float | None = None
+    """Weight of the cross-correlation loss (Eq. 4)."""
+    distinguishability_weight: float | None = None
+    """Weight of the uniformity loss (Eq. 5)."""
+    inverse_weight: float | None = None
+    """Weight of inverse dynamics (Eq. 7)."""
+    recovery_weight: float | None = None
+    """Weight of the action's self-recovery (Eq. 8)."""
+    forward_weight: float | None = None
+    """Weight of forward dynamics (Eq. 9)."""
+    infonce_weight: float | None = None
+    """Weight of the InfoNCE loss between skills and trajectories."""
+    diayn_weight: float | None = None
+    """Weight of DIAYN's discriminator loss. Above 0, DIAYN's bonus is also added to the reward."""
+    q_error: Literal["squared", "huber"] | None = None
+    """How the temporal-difference error is penalised."""
+    redundancy: float = 0.005
+    """Lambda in Eq. 4: the weight of the off-diagonal correlations."""
+    normalise: Literal["features", "rows"] | None = None
+    """In Eq. 4, standardise each feature over the batch, or scale each row to unit length."""
+    pairs: Literal["across", "within"] | None = None
+    """In Eq. 5, pair skills with trajectories, or pair within each of the two sets."""
+    likelihood: Literal["text", "word"] | None = None
+    """Average Eq. 7-9 over transitions (whole texts) or over words."""
+
+    acting: Literal["epsilon", "softmax"] | None = None
+    """Explore epsilon-greedily, or sample from the softmax of Q."""
+    final_epsilon: float = 0.05
+    """Epsilon falls exponentially from 1 to this."""
+    epsilon_steps: int | None = None
+    """Steps over which epsilon falls. By default, the --steps with which the run began."""
+    temperature: float = 1.0
+    """Temperature of the softmax of Q."""
+
+    learning_rate: float = 1e-4
+    """Adam's step size."""
+    max_gradient_norm: float = 5.0
+    """The gradient is clipped to this norm."""
+    discount: float = 0.9
+    """Gamma."""
+    batch_size: int = 64
+    """Transitions in an update."""
+    replay_size: int = 10_000
+    """Transitions that the replay holds."""
+    best_share: float = 0.4
+    """Share of the replay, and of each batch, kept for episodes that equal the best score so far."""
+    updates_per_dispatch: int = 1
+    """Take this many steps with the same weights, then as many updates, which an accelerator gets in one call."""
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    """Precision of the GRUs' and decoders' matrix products. Weights, sums and the optimiser stay float32."""
+
+    evaluate_every: int = 1000
+    """Updates between greedy evaluations."""
+    log_every: int = 100
+    """Updates between lines of metrics.jsonl."""
+    checkpoint_minutes: float = 2.0
+    """Wall time between checkpoints."""
+    workers: int | None = None
+    """Processes that step the games: by default one fewer than the usable cores; 0 steps them in this process."""
+    kernel: Literal["auto", "packed", "padded"] = "auto"
+    """How text is batched. auto is packed on a CPU and padded on a GPU or TPU. The mathematics is the same."""
+    compile_cache: bool = True
+    """Keep compiled programs in the user's cache folder, unless JAX has been given a cache of its own."""
+    progress: bool = True
+    """Show progress on standard error."""
+    tensorboard: bool = False
+    """Also write metrics for TensorBoard, to OUT/tensorboard. Needs the tensorboard extra."""
+    wandb: str | None = None
+    """Also send metrics to this Weights & Biases project. Needs the wandb extra."""
+    trace: bool = False
+    """Write a JAX profiler trace of ten updates to OUT/trace."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            object.__setattr__(self, field.name, _checked(field.name, getattr(self, field.name), field.type))
+        if self.replay_size - self.best_size < self.batch_size:
+            raise UserError("replay_size is too small: outside its best_share it must hold at least batch_size")
+
+    @property
+    def best_size(self) -> int:
+        return round(self.replay_size * self.best_share)
+
+    @property
+    def skill_width(self) -> int:
+        return 0 if self.resolved().skills == "none" else self.skill_size
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The weight of each loss term that is on."""
+        return _weights(self.resolved())
+
+    def resolved(self) -> "Config":
+        """This configuration with the preset's values filled in."""
+        defaults: dict[str, Any] = dict(PRESETS[self.preset])
+        has_skills = (self.skills or defaults["skills"]) != "none"
+        for objective, terms in _SKILL_TERMS.items():
+            for term in terms:
+                defaults[f"{term}_weight"] = float(has_skills and objective == self.skill_objective)
+                if not has_skills and getattr(self, f"{term}_weight"):
+                    raise UserError(f"{term}_weight needs skills: set skills to continuous or discrete")
+        missing = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        config = replace(self, **missing) if missing else self
+        if not _weights(config):
+            raise UserError("every loss has weight 0, so there is nothing to learn")
+        return config
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"out": None if self.out is None else str(self.out)}
+
+    @classmethod
+    def from_json(cls, settings: dict[str, Any]) -> "Config":
+        if unknown := settings.keys() - {field.name for field in fields(cls)}:
+            raise UserError(f"this version of abstract-play has no setting {min(unknown)!r}")
+        return cls(**settings)
+
+
+def _weights(config: Config) -> dict[str, float]:
+    return {
+        name.removesuffix("_weight"): value
+        for name, value in vars(config).items()
+        if name.endswith("_weight") and value
+    }
+
+
+# Numbers are positive and finite unless they are weights or are listed here, as (least, greatest).
+_RANGES = {
+    "seed": (0, 2**32 - 1),
+    "game_seed": (1, 2**31 - 1),
+    "workers": (0, math.inf),
+    "batch_size": (2, math.inf),
+    "max_vocabulary": (16, math.inf),
+    "redundancy": (0, math.inf),
+    "final_epsilon": (0, 1),
+    "discount": (0, 1),
+    "best_share": (0, 1),
+}
+
+
+def _checked(name: str, value: Any, annotation: Any) -> Any:
+    """`value` as the plain type that its annotation allows, or a UserError that says what would do."""
+    options = [inner for option in get_args(annotation) or [annotation] for inner in get_args(option) or [option]]
+    if hasattr(value, "__fspath__"):
+        value = str(value)
+    elif hasattr(value, "item"):  # A NumPy scalar, as from a grid of settings.
+        value = value.item()
+    if isinstance(value, str) and value in options:
+        return value
+    if isinstance(value, str) and Path in options:
+        return Path(value)
+    if type(value) is int and float in options:
+        value = float(value)
+    if type(value) not in options:
+        allowed = [getattr(option, "__name__", option) for option in options if option is not type(None)]
+        raise UserError(f"{name} must be {' or '.join(allowed)}, not {value!r}")
+    if type(value) in (int, float):
+        if not -math.inf < value < math.inf:
+            raise UserError(f"{name} must be finite, not {value}")
+        if name in _RANGES or name.endswith("_weight"):
+            least, greatest = _RANGES.get(name, (0, math.inf))
+            if not least <= value <= greatest:
+                bounds = f"at least {least}" if greatest == math.inf else f"between {least} and {greatest}"
+                raise UserError(f"{name} must be {bounds}, not {value}")
+        elif value <= 0:
+            raise UserError(f"{name} must be above 0, not {value}")
+    return value

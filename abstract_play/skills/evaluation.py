@@ -1,0 +1,115 @@
+"""A trained agent at play: its ranking of commands, and greedy episodes."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from abstract_play.errors import UserError
+from abstract_play.games.env import TextGame
+from abstract_play.runs.checkpoints import Checkpoints
+from abstract_play.runs.compile_cache import compile_cache
+from abstract_play.runs.folder import RunFolder
+from abstract_play.skills.actor import draw_skills
+from abstract_play.skills.config import Config
+from abstract_play.skills.engines import Engine, make_engine
+from abstract_play.skills.learner import LearnerState
+from abstract_play.skills.plan import stored_config
+from abstract_play.skills.replay import Memory, Situations
+from abstract_play.text.store import TextStore
+
+View = tuple[Mapping[str, str], Mapping[str, Any]]  # An observation and its info.
+
+
+class Policy:
+    """Scores commands with an engine's present weights, in one game for each of its seeds."""
+
+    def __init__(self, engine: Engine, stores: Sequence[TextStore]) -> None:
+        self.engine, self.memories = engine, [Memory(store.frozen()) for store in stores]
+        self.reset(0)
+
+    def reset(self, seed: int) -> None:
+        """Starts an episode. `seed` decides its skills."""
+        self._random, self._moves = np.random.default_rng(seed), 0
+
+    def values(self, views: Sequence[View]) -> list[np.ndarray]:
+        """The Q-value of each valid command in each game. Call it once a move."""
+        config = self.engine.config
+        if self._moves % config.skill_steps == 0:
+            self._skill = draw_skills(config, self._random, 1)
+        self._moves += 1
+        situations = []
+        for memory, (observation, info) in zip(self.memories, views, strict=True):
+            state, actions = memory.read(observation, info["valid_actions"])
+            # Repeated to the shape that training uses, so that its compiled program serves here too.
+            columns = np.array([state], np.int32), np.array([actions], np.int32), self._skill
+            situations.append(Situations(*(np.repeat(column, config.num_envs, axis=0) for column in columns)))
+        values = self.engine.q_values(self.memories, situations)()
+        return [own[0, : len(info["valid_actions"])] for own, (_, info) in zip(values, views, strict=True)]
+
+
+def greedy_episodes(policy: Policy, games: Sequence[TextGame], seed: int) -> list[dict[str, Any]]:
+    """Plays one episode of each game, always taking the command with the highest value."""
+    policy.reset(seed)
+    views = [game.reset(seed=seed) for game in games]
+    commands: list[list[str]] = [[] for _ in games]
+    playing = {index for index, (_, info) in enumerate(views) if info["valid_actions"]}
+    while playing:
+        for index, values in enumerate(policy.values(views)):
+            if index in playing:
+                commands[index].append(views[index][1]["valid_actions"][values.argmax()])
+                observation, _, terminated, truncated, info = games[index].step(commands[index][-1])
+                views[index] = observation, info
+                if terminated or truncated:
+                    playing.remove(index)
+    return [
+        {
+            "game_seed": int(info["game_seed"]),
+            "commands": own,
+            "score": int(info["score"]),
+            "halted": bool(info["halted"]),
+        }
+        for own, (_, info) in zip(commands, views, strict=True)
+    ]
+
+
+def load_checkpoint(folder: RunFolder) -> tuple[Config, dict[str, Any]]:
+    """A run's settings, as they apply on this machine, and its latest checkpoint."""
+    config = replace(stored_config(folder), kernel="auto")
+    saved = Checkpoints(folder.path).load()
+    if saved is None:
+        raise UserError(f"{folder.path} has no checkpoint yet.")
+    return config, saved
+
+
+def load_policy(run: str | os.PathLike[str]) -> Policy:
+    """The agent in a run folder's latest checkpoint."""
+    config, saved = load_checkpoint(RunFolder(run))
+    engine = make_engine(config, [config.seed], [LearnerState(**saved["learner"]["state"])])
+    return Policy(engine, [TextStore(config.max_words, config.max_vocabulary, saved["actor"]["vocabulary"])])
+
+
+def evaluate(
+    run: str | os.PathLike[str], episodes: int = 10, game_seed: int | Literal["random"] | None = None
+) -> dict[str, Any]:
+    """Plays greedy episodes with a run's latest checkpoint, under the run's own move limit and action set.
+
+    Episodes differ in their skills, and in the emulator's seed if that is "random". Without `game_seed`, the run's.
+    """
+    if episodes < 1:
+        raise UserError(f"episodes must be at least 1, not {episodes}")
+    folder = RunFolder(run)
+    config, story = stored_config(folder), folder.story()
+    game_seed = config.game_seed if game_seed is None else game_seed
+    with compile_cache(config.compile_cache), TextGame(story.path, config.actions, config.max_moves, game_seed) as game:
+        policy = load_policy(run)
+        played = [greedy_episodes(policy, [game], seed)[0] for seed in range(episodes)]  # type: ignore[list-item]
+    protocol = {"game": story.name, "actions": config.actions, "max_moves": config.max_moves}
+    return {
+        "mean": float(np.mean([own["score"] for own in played])),
+        **protocol,
+        **policy.memories[0].store.counts,
+        "episodes": played,
+    }

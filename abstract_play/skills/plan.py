@@ -1,0 +1,62 @@
+"""Decides what a call to `train` means: which game, which folders, and whether each holds the same run."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from abstract_play.errors import UserError
+from abstract_play.games.catalogue import BUNDLED, StoryFile
+from abstract_play.runs.folder import RunFolder
+from abstract_play.skills.config import BUNDLED_STEPS, PAPER_STEPS, PER_CALL, Config
+
+AGENT = "skills"
+
+
+def plan_runs(config: Config, story: StoryFile) -> list[Config]:
+    """A complete configuration for each seed. Writes nothing, and refuses folders that hold anything else."""
+    config = replace(config.resolved(), game=str(story.path))
+    name = f"{story.name}-{config.preset}"
+    if config.seeds == 1:
+        return [fit_to_folder(replace(config, out=config.out or Path("runs", f"{name}-seed{config.seed}")), story)]
+    parent = config.out or Path("runs", name)
+    RunFolder(parent).check_unused(allowed="seed-*")
+    seeds = range(config.seed, config.seed + config.seeds)
+    return [fit_to_folder(replace(config, seed=seed, seeds=1, out=parent / f"seed-{seed}"), story) for seed in seeds]
+
+
+def fit_to_folder(config: Config, story: StoryFile) -> Config:
+    """Fills in the budget, from the run already in `config.out` if there is one."""
+    folder = folder_of(config)
+    if not folder.describes_a_run():
+        folder.check_unused()
+        steps = config.steps or (BUNDLED_STEPS if story.name == BUNDLED else PAPER_STEPS)
+        return replace(config, steps=steps, epsilon_steps=config.epsilon_steps or steps)
+
+    stored, description = stored_config(folder), folder.description()
+    config = replace(
+        config, steps=config.steps or stored.steps, epsilon_steps=config.epsilon_steps or stored.epsilon_steps
+    )
+    differences = [
+        f"its {name} is {getattr(stored, name)}, not {value}"
+        for name, value in vars(config).items()
+        if name not in PER_CALL and value != getattr(stored, name)
+    ]
+    if description["game_sha256"] != story.sha256:
+        differences.insert(0, f"its story file is {description['game']} ({description['game_sha256'][:8]})")
+    if differences:
+        raise UserError(f"{folder.path} holds a different run: {differences[0]}. Choose another --out.")
+    return config
+
+
+def folder_of(config: Config) -> RunFolder:
+    assert config.out is not None
+    return RunFolder(config.out)
+
+
+def stored_config(folder: RunFolder) -> Config:
+    description = folder.description()
+    if description["agent"] != AGENT:
+        raise UserError(f"{folder.path} holds a run of another agent, {description['agent']!r}.")
+    try:
+        return Config.from_json(description["settings"]).resolved()
+    except UserError as error:
+        raise UserError(f"{folder.path / 'config.json'} is not usable: {error}") from None

@@ -1,0 +1,115 @@
+"""Trains several seeds on a CPU, each in a process of its own. That beats `vmap` there, which would undo the packing.
+
+The parent writes a child's settings to its standard input, and closes that to make it save and stop. So a child also
+stops if its parent is killed. The child writes its progress as JSON lines.
+"""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from abstract_play.errors import UserError
+from abstract_play.games.catalogue import find_story
+from abstract_play.games.pool import usable_cores
+from abstract_play.runs.progress import Report
+from abstract_play.runs.stopping import deferred_signals
+from abstract_play.skills.config import Config
+from abstract_play.skills.train import train_together
+
+_MOST_A_CORE = 3  # Sharing cores keeps all of them busy to the end. The limit bounds memory.
+
+
+def train_in_processes(
+    configs: Sequence[Config], deadline: float, signalled: Callable[[], bool], report: Report
+) -> None:
+    cores = usable_cores()
+    waves = math.ceil(len(configs) / (_MOST_A_CORE * cores))
+    children: list[_Child] = []
+    for wave in range(waves):
+        members = configs[wave::waves]
+        wave_deadline = time.monotonic() + (deadline - time.monotonic()) / (waves - wave)
+        workers = min(members[0].num_envs, max(0, cores // len(members) - 1))
+        try:
+            for config in members:
+                children.append(_Child(config if config.workers is not None else replace(config, workers=workers)))
+            while any(child.reader.is_alive() for child in children):
+                if signalled() or time.monotonic() > wave_deadline:
+                    break
+                time.sleep(0.1)
+                scores = [child.latest["score"] for child in children if child.latest["score"] is not None]
+                steps = sum(child.latest["steps"] for child in children) // len(configs)
+                report(steps, sum(scores) / len(scores) if scores else None)
+        finally:
+            for child in children:
+                child.ask_to_stop()
+            for child in children:
+                child.reader.join()
+        if signalled():
+            break
+    for child in children:
+        if child.process.returncode:
+            cause = child.latest.get("error", f"its process ended with status {child.process.returncode}")
+            raise UserError(f"Seed {child.seed} failed: {cause}")
+
+
+class _Child:
+    def __init__(self, config: Config) -> None:
+        self.seed = config.seed
+        self.latest: dict[str, Any] = {"steps": 0, "score": None}
+        self.process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"PJRT_NPROC": "1", "PYTHONPATH": os.pathsep.join(sys.path)},  # One XLA thread each.
+            start_new_session=True,  # Ctrl-C reaches the parent alone, which then asks.
+        )
+        print(json.dumps(config.to_json()), file=self.process.stdin, flush=True)
+        self.reader = threading.Thread(target=self._read)
+        self.reader.start()
+
+    def ask_to_stop(self) -> None:
+        self.process.stdin.close()
+
+    def _read(self) -> None:
+        with self.process.stdout as lines:
+            for line in lines:
+                self.latest |= json.loads(line)
+        self.process.wait()
+
+
+def _serve() -> None:
+    started, config = time.monotonic(), Config.from_json(json.loads(sys.stdin.readline()))
+    parent = os.dup(1)
+    os.dup2(2, 1)  # What libraries print must not mix with the reports.
+    listener = threading.Thread(target=os.read, args=(0, 1), daemon=True)
+    listener.start()
+
+    def tell(**message: Any) -> None:
+        with suppress(BrokenPipeError):  # The parent has gone, and the run must still be saved.
+            os.write(parent, json.dumps(message).encode() + b"\n")
+
+    try:
+        with deferred_signals() as signalled:
+            train_together(
+                [config],
+                find_story(config.game),
+                started,
+                lambda: signalled() or not listener.is_alive(),
+                lambda steps, score: tell(steps=steps, score=score),
+            )
+    except (UserError, OSError) as error:
+        tell(error=str(error))
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    _serve()

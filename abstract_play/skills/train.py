@@ -1,0 +1,80 @@
+"""`train`: from a configuration to finished run folders."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from abstract_play.games.catalogue import StoryFile, find_story
+from abstract_play.games.pool import usable_cores
+from abstract_play.runs import trackers
+from abstract_play.runs.progress import Report, progress
+from abstract_play.runs.stopping import deferred_signals
+from abstract_play.skills.config import Config
+from abstract_play.skills.plan import folder_of, plan_runs
+from abstract_play.skills.run import Run
+
+_SECONDS_TO_SAVE = 2
+
+
+def train(config: Config) -> dict[str, Any]:
+    """Trains, or resumes the run in `config.out`, and returns its summary. With several seeds: `{"runs": summaries}`.
+
+    Ctrl-C and SIGTERM save a checkpoint first, and then have their usual effect.
+    """
+    started = time.monotonic()
+    for extra in ("tensorboard", "wandb"):
+        if getattr(config, extra):
+            trackers.require(extra)
+    story = find_story(config.game)
+    planned = plan_runs(config, story)
+    seconds = 60 * config.minutes if config.minutes else math.inf
+    deadline = started + seconds - min(_SECONDS_TO_SAVE, seconds / 10)
+
+    if unfinished := [own for own in planned if not _is_finished(own)]:
+        title, steps = f"{story.name} {config.preset}", max(own.steps or 0 for own in unfinished)
+        with deferred_signals() as signalled, progress(title, steps, deadline, config.progress) as report:
+            if len(unfinished) > 1 and _packs(config):
+                from abstract_play.skills.processes import train_in_processes
+
+                train_in_processes(unfinished, deadline, signalled, report)
+            else:
+                train_together(unfinished, story, started, lambda: signalled() or time.monotonic() > deadline, report)
+    summaries = [(folder.summary() or {}) | {"out": str(folder.path)} for folder in map(folder_of, planned)]
+    return summaries[0] if config.seeds == 1 else {"runs": summaries}
+
+
+def train_together(
+    configs: Sequence[Config], story: StoryFile, started: float, should_stop: Callable[[], bool], report: Report
+) -> None:
+    """Trains these seeds in this process."""
+    with ExitStack() as cleanup:
+        if len(configs) > 1 and configs[0].workers is None:
+            workers = min(configs[0].num_envs, max(1, (usable_cores() - 1) // len(configs)))
+            configs = [replace(config, workers=workers) for config in configs]
+        runs = [Run(config, story, started, cleanup) for config in configs]
+
+        # JAX is imported only now, while the games' workers start.
+        from abstract_play.runs.compile_cache import compile_cache
+        from abstract_play.skills.loop import Loop
+
+        cleanup.enter_context(compile_cache(configs[0].compile_cache))
+        saved = {run: run.begin() for run in runs}
+        # Seeds advance in lockstep. Any that stand at other steps, as after a crash between checkpoints, go in turn.
+        cohorts: dict[tuple, list[Run]] = {}
+        for run in runs:
+            cohorts.setdefault((run.actor.env_steps, run.config.steps), []).append(run)
+        for cohort in cohorts.values():
+            Loop(cohort, [saved[run] for run in cohort]).train(should_stop, report)
+
+
+def _is_finished(config: Config) -> bool:
+    return (folder_of(config).summary() or {}).get("env_steps", 0) >= config.steps
+
+
+def _packs(config: Config) -> bool:
+    from abstract_play.skills.engines import kernel_for
+
+    return kernel_for(config) == "packed"

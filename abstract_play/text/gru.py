@@ -1,0 +1,42 @@
+"""The GRU cell and the weights that both layouts share."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+class Grus(NamedTuple):
+    """A stack of GRUs. The last axis holds the reset, update and candidate gates, as in PyTorch."""
+
+    input_kernel: Array  # [G, E, 3H]
+    input_bias: Array  # [G, 3H]
+    hidden_kernel: Array  # [G, H, 3H]
+    hidden_bias: Array  # [G, 3H]
+
+
+class Readout(NamedTuple):
+    """Maps each decoder's states to logits. Words come first, so that the vocabulary grows by appending rows."""
+
+    kernel: Array  # [V, G, H]
+    bias: Array  # [V, G]
+
+
+def matmul(left: Array, right: Array, dtype: str) -> Array:
+    """Multiplies in `dtype` and accumulates in float32."""
+    return jnp.matmul(left.astype(dtype), right.astype(dtype), preferred_element_type=jnp.float32)
+
+
+def gates(from_input: Array, from_state: Array) -> tuple[Array, Array, Array]:
+    """The reset, update and candidate gates [..., H], from the two projections [..., 3H]."""
+    input_reset, input_update, input_candidate = jnp.split(from_input, 3, axis=-1)
+    state_reset, state_update, state_candidate = jnp.split(from_state, 3, axis=-1)
+    reset = jax.nn.sigmoid(input_reset + state_reset)
+    return reset, jax.nn.sigmoid(input_update + state_update), jnp.tanh(input_candidate + reset * state_candidate)
+
+
+def cell(from_input: Array, from_state: Array, state: Array) -> Array:
+    """The next state [..., H]."""
+    _, update, candidate = gates(from_input, from_state)
+    return candidate + update * (state - candidate)
