@@ -82,7 +82,7 @@ class TextGame(gymnasium.Env[Observation, str]):
         """Starts an episode. A seed also clears what the search has learnt, so that the episodes after it repeat."""
         super().reset(seed=seed)
         if seed is not None:
-            self._rig.memory.entries.clear()
+            self._rig.memory.clear()
         self._episode.start(self._protocol.draw_seed(self.np_random))
         return self._observe()
 

@@ -1,12 +1,12 @@
 """Everything about one story that its episodes share: tables, rules, and the emulators that try commands."""
 
-from collections.abc import Hashable
 from typing import NamedTuple
 
 from jericho.template_action_generator import TemplateActionGenerator
 
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import StoryFile
+from abstract_play.games.changes import Change, ChangeMeter
 from abstract_play.games.emulator import Emulator, Snapshot
 from abstract_play.games.grammar import Template, add_listed_templates, read_templates
 from abstract_play.games.objects import ObjectTable
@@ -26,7 +26,8 @@ class View(NamedTuple):
 
 
 class Effect(NamedTuple):
-    change: Hashable | None
+    change: Change
+    progress: bytes  # its new value, or empty
     reward: int
     ends: bool
 
@@ -51,18 +52,29 @@ class Game:
         look, inventory = replies
         return View(snapshot, text, look, inventory, self.rules.score(emulator), self.rules.progress(emulator))
 
-    def probe(self, view: View, command: str) -> tuple[str, Effect | None]:
-        """Tries a command on a copy of the state. Returns the reply, and the effect if there is one."""
-        prober, rules = self.prober, self.rules
+    def attempt(self, view: View, command: str) -> str | None:
+        """Runs a command on a copy of the state, which the prober then holds. Returns the reply, or None on a halt."""
+        prober = self.prober
         self.probes += 1
         prober.restore(view.snapshot)
         reply = prober.run(command)
         if prober.halted and not prober.quit:
             self.halted_probes += 1
-            return "", None
-        effect = rules.change(prober, view.snapshot), rules.score(prober) - view.score, rules.ended(prober, reply)
-        # As in Jericho, a command that takes something on the way is left out: `take` offers that part.
-        return reply, Effect(*effect) if any(effect) and "(Taken)" not in reply else None
+            return None
+        return reply
+
+    def effect(self, view: View, reply: str | None) -> Effect | None:
+        """What the last attempt did, if anything."""
+        if reply is None:
+            return None
+        prober, rules = self.prober, self.rules
+        reward, ends = rules.score(prober) - view.score, rules.ended(prober, reply)
+        # The library logs each write to the objects, which rules most commands out for the price of one call.
+        if not (reward or ends or prober.lib.world_changed()):
+            return None
+        change, progress = self.meter.between(view.snapshot.ram, prober.ram()), rules.progress(prober)
+        progress = b"" if progress == view.progress else progress
+        return Effect(change, progress, reward, ends) if change or progress or reward or ends else None
 
     def _read(self, data: bytes) -> None:
         self.story = Story(data)
@@ -77,6 +89,7 @@ class Game:
             if emulator.halted:
                 raise UserError("it halts before its first prompt")
         self.rules = find_rules(self.story, self.objects, self.prober)
+        self.meter = ChangeMeter(self.story, self.objects, self.prober, self.rules.player)
 
     def _read_templates(self) -> list[Template]:
         if not self.bindings:

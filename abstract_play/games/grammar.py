@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
 from importlib.resources import files
-from itertools import pairwise
+from itertools import pairwise, product
 
 from jericho.defines import ILLEGAL_ACTIONS
 
@@ -25,6 +25,7 @@ class Slot(Enum):
 _INFORM_SLOTS = (Slot.THING,) * 2 + (Slot.MANY,) * 4 + (Slot.CREATURE,) + (Slot.TOPIC,) * 3
 _COMPASS = ("north", "south", "east", "west", "northeast", "northwest", "southeast", "southwest", "up", "down")
 _OTHER_WAYS = ("enter", "exit", "in", "out", "ne", "nw", "se", "sw")
+WAYS = _COMPASS + _OTHER_WAYS
 _ABOUT_THE_PROGRAM = {"quit", "restar", "restor", "save", "script", "unscri", "oops", "again"}
 
 # A grammar line: its action, and its prepositions and slots.
@@ -92,7 +93,7 @@ def names_things(story: Story, word: Word) -> bool:
 
 
 def _directions(story: Story, objects: ObjectTable) -> list[str]:
-    known = [way for way in (*_COMPASS, *_OTHER_WAYS) if story.lookup(way)]
+    known = [way for way in WAYS if story.lookup(way)]
     if story.is_infocom:
         own = [word for word in story.words.values() if word.data[0] & 0x10]
     else:
@@ -137,15 +138,14 @@ def _infocom_lines(data: bytes, at: int, prepositions: dict[int, str], fixed_wid
 
 
 def _infocom_prepositions(story: Story) -> dict[int, str]:
-    """A global variable points to the table: a count, then each word's address and its number, counting down."""
+    """No header field points to this table. It is the longest run of entries: a word's address, then its number."""
     data, by_address = story.data, {word.address: word.text for word in story.words.values() if word.data[0] & 8}
-    for variable in range(story.globals, story.globals + 480, 2):
-        table = word_at(data, variable)
-        for size in (4, 3) if table + 1024 < len(data) and 2 < word_at(data, table) < 64 else ():
-            entries = range(table + 2, table + 2 + size * word_at(data, table), size)
-            if all(word_at(data, at) in by_address for at in entries):
-                return {data[at + size - 1]: by_address[word_at(data, at)] for at in entries}
-    raise IndexError("there is no table of prepositions")
+    starts = [at for at in range(story.static, min(len(data) - 4, 0xFFFF)) if word_at(data, at) in by_address]
+    runs: dict[tuple[int, int], list[tuple[int, str]]] = {}
+    for at, size in product(reversed(starts), (3, 4)):
+        if data[at + size - 1] >= 0xC0:
+            runs[at, size] = [(data[at + size - 1], by_address[word_at(data, at)]), *runs.pop((at + size, size), [])]
+    return dict(sorted(max(runs.values(), key=len), key=lambda entry: (len(entry[1]) > 1, -len(entry[1]))))
 
 
 def _inform1_lines(data: bytes, at: int, prepositions: dict[int, str]) -> Iterator[_Line]:

@@ -4,25 +4,44 @@ from collections.abc import Iterable
 
 MAX_ENTRIES = 1_000_000
 
-# A key, and values to add to its entry.
-Fact = tuple[str, tuple[str, ...]]
+# A key, and values to add to its entry or a number to add to its count.
+Fact = tuple[str, tuple[str, ...] | int]
 
 
 class Memory:
-    """Entries only grow, so facts from several searches merge without conflict.
+    """Entries and counts only grow, so facts from several searches merge without conflict.
 
-    A search reads `entries` and writes `pending`, and its owner commits. Searches that share a memory within one step
+    What a search writes stays pending until its owner commits it. Searches that share a memory within one step
     of a pool therefore cannot see each other, and their results do not depend on how they are spread over workers.
     """
 
     def __init__(self) -> None:
         self.entries: dict[str, tuple[str, ...]] = {}
+        self.counts: dict[str, int] = {}
         self._pending: list[Fact] = []
 
     def add(self, key: str, *values: str) -> None:
         known = self.entries.get(key)
         if known is None or any(value not in known for value in values):
             self._pending.append((key, values))
+
+    def count(self, key: str) -> None:
+        self._pending.append((key, 1))
+
+    def is_new(self, context: str) -> bool:
+        """True until the step in which it is first asked has been committed."""
+        if context in self.entries:
+            return False
+        self._pending.append((context, ()))
+        return True
+
+    def vote(self, key: str, value: str, witness: str, needed: int) -> None:
+        """Adds a value once `needed` different witnesses have spoken for it."""
+        ballot = f"{key} {value}"
+        if len({*self.entries.get(ballot, ()), witness}) >= needed:
+            self.add(key, value)
+        else:
+            self.add(ballot, witness)
 
     def take_pending(self) -> list[Fact]:
         facts, self._pending = self._pending, []
@@ -31,7 +50,17 @@ class Memory:
     def commit(self, facts: Iterable[Fact]) -> None:
         entries = self.entries
         for key, values in facts:
-            entries[key] = tuple(dict.fromkeys((*entries.get(key, ()), *values)))
+            if isinstance(values, int):
+                self.counts[key] = self.counts.get(key, 0) + values
+            else:
+                entries[key] = tuple(dict.fromkeys((*entries.get(key, ()), *values)))
         if len(entries) > MAX_ENTRIES:
             # A mark that a context was swept is only true beside what that sweep found, so all is forgotten at once.
-            entries.clear()
+            self.clear()
+
+    def clear(self) -> None:
+        self.entries.clear()
+        self.counts.clear()
+
+    def as_facts(self) -> list[Fact]:
+        return [*self.entries.items(), *self.counts.items()]

@@ -14,6 +14,7 @@ from abstract_play.games.catalogue import find_story
 from abstract_play.games.emulator import check_command
 from abstract_play.games.env import GameSeed, Protocol, make_spaces
 from abstract_play.games.episode import ActionSet, GameState
+from abstract_play.games.memory import Fact
 from abstract_play.games.shard import Job, Result, Shard
 from abstract_play.games.worker import Worker
 
@@ -71,7 +72,7 @@ class GamePool(VectorEnv):
             self._collect()
         super().reset(seed=seed)
         if seed is not None:
-            self._replace_memory({})
+            self._replace_memory([])
         return self._begin([Job(i, game_seed=self._protocol.draw_seed(self.np_random)) for i in range(self.num_envs)])
 
     def step_async(self, actions: Sequence[str]) -> None:
@@ -137,7 +138,7 @@ class GamePool(VectorEnv):
         return {
             "story_sha256": self.story.sha256,
             "episodes": episodes,
-            "memory": dict(self._memory.entries),
+            "memory": self._memory.as_facts(),
             "random": self.np_random.bit_generator.state,
             "faults": dict(self.faults),
         }
@@ -174,10 +175,11 @@ class GamePool(VectorEnv):
         if self._running or not self._replays:
             raise UserError("A step is running: call step_wait() first." if self._running else "Call reset() first.")
 
-    def _replace_memory(self, entries: dict[str, Sequence[str]]) -> None:
-        self._memory.entries = {key: tuple(values) for key, values in entries.items()}
+    def _replace_memory(self, facts: list[Fact]) -> None:
+        self._memory.clear()
+        self._memory.commit(facts)
         for worker in self._workers:
-            worker.replace_memory(list(self._memory.entries.items()))
+            worker.replace_memory(facts)
 
     def _begin(self, jobs: list[Job]) -> tuple[Observations, Infos]:
         self._replays = jobs
@@ -228,7 +230,7 @@ class GamePool(VectorEnv):
             jobs[job.index] = job if starts else replay._replace(command=job.command, next_seed=job.next_seed, observe=job.observe)
         while True:
             self._workers[number].close()
-            worker = self._workers[number] = Worker(self._settings, list(self._memory.entries.items()))
+            worker = self._workers[number] = Worker(self._settings, self._memory.as_facts())
             self.faults["replaced_workers"] += 1
             results = {}
             for index, job in jobs.items():

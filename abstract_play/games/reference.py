@@ -1,7 +1,7 @@
 """The `jericho` action set: Jericho's own search, for strict comparison with published work."""
 
 import os
-from collections.abc import Hashable
+from ctypes import create_string_buffer
 from importlib.util import find_spec
 from typing import Any
 
@@ -63,14 +63,21 @@ class JerichoSearch:
             return commands or ("wait",)
         return tuple(commands[0].split(";")) if commands[0] else ("wait",)
 
-    def effects(self, view: View) -> dict[Hashable, list[str]]:
+    def effects(self, view: View) -> dict[bytes, list[str]]:
         """Each of Jericho's world differences, with the commands that cause it."""
         jericho = _OnProber(self.game, view)
         found = jericho._identify_interactive_objects(use_object_tree=True)
         # Jericho passes these through sets, so their order, and its choice among equals, follow PYTHONHASHSEED.
         names = sorted(jericho._score_object_names({reply: sorted(words) for reply, words in found.items()}))
-        effects: dict[Hashable, list[str]] = {}
+        effects: dict[bytes, list[str]] = {}
+        game, rules = self.game, self.game.rules
         for command in self._generator.generate_actions(names):
-            if (effect := self.game.probe(view, command)[1]) is not None:
-                effects.setdefault(effect.change, []).append(command)
+            reply = game.attempt(view, command)
+            if reply is None or "(Taken)" in reply:
+                continue
+            lib = game.prober.lib
+            if lib.world_changed() or rules.score(game.prober) != view.score or rules.ended(game.prober, reply):
+                objects, values = create_string_buffer(128), create_string_buffer(128)
+                lib.get_cleaned_world_diff(objects, values)
+                effects.setdefault(objects.raw + values.raw, []).append(command)
         return effects

@@ -1,15 +1,13 @@
-"""What the story file does not label: the score, the endings, the player, and which changes count.
+"""What the story file does not label: the score, the endings and the player.
 
 Jericho's bindings say this for the suite. For any other story, experiments on its first prompt find it out.
 """
 
 import hashlib
 import re
-from collections.abc import Hashable
-from ctypes import c_int, c_uint16, create_string_buffer
+from ctypes import c_int, create_string_buffer
 from typing import Protocol
 
-import numpy as np
 from jericho.defines import BINDINGS_DICT
 
 from abstract_play.errors import UserError
@@ -31,9 +29,6 @@ class Rules(Protocol):
 
     def ended(self, emulator: Emulator, reply: str) -> bool: ...
 
-    def change(self, emulator: Emulator, before: Snapshot) -> Hashable | None:
-        """What the last command did to the world. Equal values are the same effect, and None is no effect."""
-
     def progress(self, emulator: Emulator) -> bytes:
         """Variables known to mark progress that the objects do not show."""
 
@@ -50,22 +45,15 @@ def find_rules(story: Story, objects: ObjectTable, scratch: Emulator) -> Rules:
 class BoundRules:
     scored = True
 
-    def __init__(self, emulator: Emulator) -> None:
-        self.player: int = emulator.lib.get_self_object_num()
-        self.max_score: int | None = emulator.lib.get_max_score()
+    def __init__(self, scratch: Emulator) -> None:
+        self.player: int = scratch.lib.get_self_object_num()
+        self.max_score: int | None = scratch.lib.get_max_score()
 
     def score(self, emulator: Emulator) -> int:
         return emulator.lib.get_score()
 
     def ended(self, emulator: Emulator, reply: str) -> bool:
         return bool(emulator.quit or emulator.lib.game_over() or emulator.lib.victory())
-
-    def change(self, emulator: Emulator, before: Snapshot) -> Hashable | None:
-        if not emulator.lib.world_changed():
-            return None
-        objects, values = create_string_buffer(128), create_string_buffer(128)
-        emulator.lib.get_cleaned_world_diff(objects, values)
-        return objects.raw + values.raw
 
     def progress(self, emulator: Emulator) -> bytes:
         values = create_string_buffer(emulator.lib.get_special_ram_size() + 1)
@@ -79,12 +67,8 @@ class InferredRules:
         self._start = self._first_prompt()
         self._score_address, self.max_score = self._find_score()
         self.scored = self._score_address is not None
-        self.player, scratch_attributes = self._find_player()
-        # [count, entry_bytes]: the bits that hold an attribute or a parent.
-        self._mask = np.zeros((objects.count, objects.entry_bytes), np.uint8)
-        kept = [attribute not in scratch_attributes for attribute in range(8 * objects.attribute_bytes)]
-        self._mask[:, : objects.attribute_bytes] = np.packbits(kept)
-        self._mask[:, objects.parent_columns] = 255
+        self.player = self._find_player()
+        scratch.restore(self._start)
 
     def score(self, emulator: Emulator) -> int:
         at = self._score_address
@@ -92,11 +76,6 @@ class InferredRules:
 
     def ended(self, emulator: Emulator, reply: str) -> bool:
         return bool(emulator.quit or emulator.lib.game_over() or _FINAL_QUESTION.search(reply[-400:]))
-
-    def change(self, emulator: Emulator, before: Snapshot) -> Hashable | None:
-        flipped = ((self._objects.entries(emulator.ram()) ^ self._objects.entries(before.ram)) & self._mask).ravel()
-        places = np.flatnonzero(flipped)
-        return places.tobytes() + flipped[places].tobytes() if len(places) else None
 
     def progress(self, emulator: Emulator) -> bytes:
         return b""
@@ -132,8 +111,8 @@ class InferredRules:
                     found.append((echo.index(str(_MARKER)), at))
         return (min(found)[1] if found else None), (int(maximum[1]) or None if maximum else None)
 
-    def _find_player(self) -> tuple[int, set[int]]:
-        """The player is the object whose contents `inventory` lists. Also finds the attributes that lists scribble on."""
+    def _find_player(self) -> int:
+        """The player is the object whose contents `inventory` lists."""
         start, objects, lib = self._start, self._objects, self._scratch
         first = self._story.globals
         variables = [word_at(start.ram, at) for at in range(first, min(first + 480, len(start.ram) - 1), 2)]
@@ -151,7 +130,7 @@ class InferredRules:
                 if self._reply(moved, "inventory") != usual and not lib.halted:
                     holders = [suspect, *objects.ancestors(start.ram, suspect)]
                     if len(holders) > 1 and self._lists_only_its_own(holders[1], prop, usual):
-                        return suspect, set() if self._story.is_infocom else self._scribbles(moved, prop)
+                        return suspect
         raise UserError("`inventory` does not show which object is the player")
 
     def _lists_only_its_own(self, holder: int, prop: int, usual: str) -> bool:
@@ -159,15 +138,3 @@ class InferredRules:
         self._scratch.restore(self._start)
         self._scratch.lib.teleport_obj(prop, holder)
         return self._scratch.run("inventory")[:200] == usual[:200]
-
-    def _scribbles(self, holding: Snapshot, prop: int) -> set[int]:
-        """Inform's parser and list writer mark the objects that they handle with an attribute of their own."""
-        found = set()
-        for command in ("inventory", "look"):
-            self._reply(holding, command)
-            lib = self._scratch.lib
-            for log in ("attr_diff", "attr_clr"):
-                count = c_int.in_dll(lib, f"{log}_cnt").value
-                owners, attributes = ((c_uint16 * 16).in_dll(lib, f"{log}_{part}")[:count] for part in ("objs", "nb"))
-                found |= {attribute for owner, attribute in zip(owners, attributes, strict=True) if owner == prop}
-        return found

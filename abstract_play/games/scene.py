@@ -2,27 +2,36 @@
 
 import re
 from collections import Counter, defaultdict
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 from zlib import crc32
 
 from jericho.util import clean, recognized
 
 from abstract_play.games.game import Game, View
-from abstract_play.games.grammar import is_typable, names_things
+from abstract_play.games.grammar import WAYS, is_typable, names_things
 from abstract_play.games.memory import Memory
 from abstract_play.games.story import word_at
 
-_FILLER = {"the", "a", "an", "of", "and", "you", "your", "my", "it", "is", "in", "on", "to", "all", "some", "with", "at"}
+# Words that parsers know, but not as the name of one thing.
+_FILLER = frozenset(
+    """a an the of and in on to at with is it its them him her his their that this those these my your you all any every
+    each both other another some one two three four five six seven eight nine ten everything lit unlit lighted""".split()
+)
 _MAX_THINGS = 60
 
 
 class Thing(NamedTuple):
+    """Something to put in a command, with keys that describe it in rising detail."""
+
     phrase: str
-    name: str  # the same wherever the thing is, but for whether it is in the player's hands
-    state: str  # also its attributes, its holders and theirs
     held: bool
-    portable: bool  # in the object tree under this room, rather than a word in the text
+    identity: str
+    name: str  # identity, and whether it is in the player's hands
+    condition: str  # name, and its attributes
+    state: str  # condition, its contents, and what holds it
+    in_tree: bool  # an object under this room, rather than a word in the text
+    contents: int = 0  # how many things it holds, up to 2
 
 
 class Scene(NamedTuple):
@@ -54,46 +63,59 @@ class Surveyor:
 
             def ordered(words: list[str], spelt: dict[str, str] = spelt) -> list[tuple[str, str]]:
                 order = dict.fromkeys([*(word for word in spelt if word in words), *words])
-                return [(word, spelt.get(word, word)) for word in order if word not in _FILLER]
+                return [(word, spelt.get(word, word).strip()) for word in order if word not in _FILLER]
 
             self._nouns.append(ordered(nouns))
             self._qualifiers.append(ordered(adjectives if story.is_infocom else nouns))
             for word in dict.fromkeys(nouns + adjectives):
                 self._owners[word].append(number)
+        self._directions = {story.lookup(way) for way in WAYS}
         self._mentions = lru_cache(4096)(self._read_mentions)
         self._phrases = lru_cache(4096)(self._choose_phrases)
 
     def survey(self, view: View) -> Scene:
         game, ram = self._game, view.snapshot.ram
         objects, player = game.objects, game.rules.player
+        attributes = partial(game.meter.attributes, ram)
         holders = objects.ancestors(ram, player)
         room = word_at(ram, game.story.globals) if game.story.is_infocom else holders[-1] if holders else 0
         room = room if 0 < room <= objects.count else player
         title = re.sub(r"\d+", "", view.look.strip().partition("\n")[0])[:40]
-        place = f"{room}.{objects.attributes(ram, room):x}.{holders[:1]}.{crc32(title.encode()):x}"
+        place = f"{room}.{attributes(room):x}.{holders[:1]}.{crc32(title.encode()):x}"
 
         where: dict[int, str] = {}
+        contents: dict[int, int] = {}
         pending = [(player, "held"), (room, "here")]
-        while pending:
-            holder, location = pending.pop(0)
-            for number in objects.children(ram, holder):
+        for holder, location in pending:
+            children = objects.children(ram, holder)
+            contents[holder] = min(len(children), 2)
+            for number in children:
                 if number not in where and number != player:
-                    where[number] = f"{location}/{number}.{objects.attributes(ram, number):x}"
-                    pending.append((number, where[number]))
+                    where[number] = location
+                    pending.append((number, f"{location}/{number}.{attributes(number):x}"))
         numbers = tuple(sorted(number for number in where if self._nouns[number]))
-        mentions = self._mentions(view.look) | self._mentions(view.inventory)
-        phrases, taken = self._phrases(numbers)
+        carried = self._mentions(view.inventory)
+        mentions = self._mentions(view.look) | carried
+        phrases, taken, vague = self._phrases(numbers)
+        # A word in the text may be the only handle on an object that has no phrase of its own.
+        unnamed = [(n, where[n], attributes(n)) for n in where if n in vague or not self._nouns[n]]
         found = []
         for number, phrase in zip(numbers, phrases, strict=True):
-            held = objects.parent(ram, number) == player
+            held = where[number] == "held"
             if len(phrase) == game.story.word_length:
                 phrase = mentions.get(phrase, phrase)
-            found.append(Thing(phrase, f"{phrase}#{number}{'h' * held}", f"{phrase}@{where[number]}", held, True))
+            name = f"{number}{'h' * held}"
+            condition = f"{name}.{attributes(number):x}"
+            state = f"{condition}.{contents[number]}{where[number]} {phrase}"
+            found.append(Thing(phrase, held, str(number), name, condition, state, True, contents[number]))
         for word, phrase in mentions.items():
-            if word not in taken:
-                owners = self._owners.get(word, ())
-                state = crc32(repr([objects.attributes(ram, number) for number in owners]).encode())
-                found.append(Thing(phrase, f"{phrase}#r{room}", f"{phrase}@{room}.{state:x}", False, False))
+            owners = self._owners.get(word, ())
+            if word not in taken or any(number not in where for number in owners):
+                held = word in carried
+                name = f"{word}-{'h' if held else room}"
+                condition = f"{name}.{crc32(repr([attributes(number) for number in owners]).encode()):x}"
+                state = f"{condition}.{crc32(repr(unnamed).encode()):x}"
+                found.append(Thing(phrase, held, f"{word}-", name, condition, state, False))
         return Scene(room, place, self._in_reach(view, place, found)[:_MAX_THINGS])
 
     def _in_reach(self, view: View, place: str, found: list[Thing]) -> list[Thing]:
@@ -103,10 +125,11 @@ class Surveyor:
             key = f"x {place} {thing.state}"
             known = self._memory.entries.get(key)
             if known is None:
-                reply = self._game.probe(view, f"examine {thing.phrase}")[0]
-                known = (f"{crc32(reply.encode()):x}" if recognized(clean(reply)) else "",)
+                reply = (self._game.attempt(view, f"examine {thing.phrase}") or "").strip()
+                first_line = reply.partition("\n")[0]
+                known = (f"{crc32(first_line.encode()):x}" if recognized(clean(reply)) else "",)
                 self._memory.add(key, *known)
-            if thing.held or (known[0] and (thing.portable or known[0] not in replies)):
+            if (thing.held and thing.in_tree) or (known[0] and (thing.in_tree or known[0] not in replies)):
                 things.append(thing)
             replies.add(known[0])
         return things
@@ -115,18 +138,20 @@ class Surveyor:
         """Dictionary entry -> spelling, for the nouns and adjectives in a text. In "white house", "house" is first."""
         story = self._game.story
         entries = ((story.lookup(typed), typed) for typed in reversed(words_of(text)) if typed not in _FILLER)
-        return {word.text: typed for word, typed in entries if word and len(typed) > 1 and names_things(story, word)}
+        return {word.text: typed for word, typed in entries if word and len(typed) > 1 and names_things(story, word) and word not in self._directions}
 
-    def _choose_phrases(self, numbers: tuple[int, ...]) -> tuple[list[str], frozenset[str]]:
+    def _choose_phrases(self, numbers: tuple[int, ...]) -> tuple[list[str], set[str], set[int]]:
         """A phrase for each object that fits no other, where there is one. Also the words that they account for."""
         words = [{word for word, _ in self._nouns[number] + self._qualifiers[number]} for number in numbers]
         users = Counter(word for own in words for word in own)
-        phrases = []
+        phrases, vague = [], set()
         for number in numbers:
             noun, phrase = self._nouns[number][0]
             if users[noun] > 1:
                 rivals = [own for other, own in zip(numbers, words, strict=True) if other != number and noun in own]
                 options = [(word, f"{typed} {phrase}") for word, typed in self._qualifiers[number]] + self._nouns[number]
-                phrase = next((typed for word, typed in options if not any(word in own for own in rivals)), phrase)
+                unique = [typed for word, typed in options if not any(word in own for own in rivals)]
+                phrase = unique[0] if unique else phrase
+                vague |= set() if unique else {number}
             phrases.append(phrase)
-        return phrases, frozenset(users)
+        return phrases, set(users), vague

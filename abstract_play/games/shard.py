@@ -73,7 +73,7 @@ def serve(connection: Connection) -> None:
     while True:
         forget, batches, jobs = connection.recv()
         if forget:
-            shard.rig.memory.entries.clear()
+            shard.rig.memory.clear()
         for facts in batches:
             shard.rig.memory.commit(facts)
         connection.send([shard.run(job) for job in jobs])

@@ -86,7 +86,7 @@ class Story:
             elif code >= 6:
                 text += self._alphabets[26 * shift + code - 6]
             shift = code - 3 if code in (4, 5) else 0
-        return text
+        return text.rstrip()
 
     def _read_dictionary(self) -> dict[str, Word]:
         at = word_at(self.data, 0x08)

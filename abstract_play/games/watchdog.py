@@ -16,7 +16,7 @@ class Guard:
     def __init__(self, halt_flag: c_int, limit_seconds: float) -> None:
         self.ticks = 0
         self.thread = 0
-        self._halt_flag, self._limit = halt_flag, limit_seconds
+        self._halt_flag, self.limit_seconds = halt_flag, limit_seconds
         self._seen, self._since = 0, 0.0
         with _lock:
             _guards.add(self)
@@ -30,7 +30,7 @@ class Guard:
         now = time.clock_gettime(time.pthread_getcpuclockid(self.thread))
         if ticks != self._seen:
             self._seen, self._since = ticks, now
-        elif now - self._since > self._limit and ticks == self.ticks:
+        elif now - self._since > self.limit_seconds and ticks == self.ticks:
             self._halt_flag.value = 1
 
 

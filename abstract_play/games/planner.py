@@ -1,0 +1,126 @@
+"""Decides which commands are worth considering in a scene, and on what part of the world each of them depends."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+from zlib import crc32
+
+from abstract_play.games.game import Game, View
+from abstract_play.games.grammar import Slot
+from abstract_play.games.memory import Memory
+from abstract_play.games.scene import Scene, Thing
+
+ALL = Thing("all", False, "all", "all", "all", "all", False)
+_TAKE = "take {}"
+# A pattern that has worked on this many things, or in this many rooms, is expected of the others too.
+_COMMON_AFTER = 3
+
+
+class Group(NamedTuple):
+    """The commands about one thing, one pair of things, or none. A pattern is a command with `{}` for each thing."""
+
+    subject: str  # its memory entry lists the patterns that have ever worked on these things
+    things: tuple[Thing, ...]
+    context: str  # situations with one context are expected to have the same working patterns
+    usual: Sequence[str]  # the patterns to try in each new context
+    sweep: Sequence[str] = ()  # more to try now, as something is seen for the first time
+
+
+def digest(parts: Iterator[str]) -> str:
+    return f"{crc32(' '.join(parts).encode()):x}"
+
+
+class Planner:
+    def __init__(self, game: Game, memory: Memory) -> None:
+        self.game, self.memory = game, memory
+        # Each of these three is indexed by the number of slots.
+        by_slots = [[template for template in game.templates if len(template.slots) == n] for n in range(3)]
+        self.every = [[t.text for t in same] for same in by_slots]
+        self.primary = [[t.text for t in same if not t.synonym] for same in by_slots]
+        self._with_all = [[t.text for t in same if Slot.MANY in t.slots[:1] and not t.synonym] for same in by_slots]
+        self.ranks = {template.text: rank for rank, template in enumerate(game.templates)}
+        self._directions = [template.text for template in game.templates if template.action < 0]
+
+    def groups(self, view: View, scene: Scene) -> Iterator[Group]:
+        get = self.memory.entries.get
+        portable = {thing.identity for thing in scene.things if thing.held or _TAKE in get(thing.identity, ())}
+        fixtures = digest(thing.condition for thing in scene.things if thing.identity not in portable)
+        setting = f"{scene.place} {view.progress.hex()} {fixtures}"
+        yield self._bare(view, scene, setting)
+        yield from self._singles(view, scene, setting, portable)
+        yield from self._pairs(scene, portable)
+
+    def resweep(self, group: Group) -> Sequence[str]:
+        return (self._with_all if ALL in group.things else self.every if len(group.things) < 2 else self.primary)[len(group.things)]
+
+    def learn(self, group: Group, pattern: str, plainest: bool) -> None:
+        """Notes that a pattern had an effect. Only the plainest command for an effect says much of other things."""
+        memory, things = self.memory, group.things
+        if pattern in memory.entries.get(group.subject, ()):
+            return
+        memory.add(group.subject, pattern)
+        if ALL in things or pattern in self._directions:
+            return
+        if len(things) == 2:
+            memory.add(f"*|{things[1].identity}", pattern)
+        elif plainest and pattern in self.every[len(things)]:
+            memory.vote(f"common {[thing.held for thing in things]}", pattern, group.subject, _COMMON_AFTER)
+
+    def _known(self, subject: str, wider: str) -> Sequence[str]:
+        own, more = self.memory.entries.get(subject, ()), self.memory.entries.get(wider)
+        return tuple(dict.fromkeys(own + more)) if more else own
+
+    def _bare(self, view: View, scene: Scene, setting: str) -> Group:
+        is_new, room = self.memory.is_new, f"room {scene.room}"
+        sweep: Sequence[str] = ()
+        if is_new(f"0 {setting} {view.score}"):
+            sweep = self.primary[0] if is_new(f"0 {setting}") else self._directions[:12]
+            sweep = self.every[0] if is_new(f"0 {room}") else sweep
+        carried = digest(thing.condition for thing in scene.things if thing.held)
+        return Group(room, (), f"{setting} {carried}", self._known(room, "common []"), sweep)
+
+    def _singles(self, view: View, scene: Scene, setting: str, portable: set[str]) -> Iterator[Group]:
+        is_new, load = self.memory.is_new, sum(thing.held for thing in scene.things)
+        where = f"{scene.place} {view.progress.hex()}"
+        for thing in scene.things:
+            # What is carried may matter to any room; what is fixed may answer to the rest of its room.
+            around = scene.room if thing.held else "" if thing.identity in portable else setting
+            sweep = self.primary[1] if is_new(f"1 {thing.condition}") | is_new(f"1 {thing.name} {around}") else ()
+            if sweep and is_new(f"1 {thing.identity}!"):
+                sweep = self.every[1]
+            context = f"{where} {0 if thing.held else load} {thing.state}"
+            yield Group(thing.identity, (thing,), context, self._known(thing.identity, f"common [{thing.held}]"), sweep)
+
+    def _pairs(self, scene: Scene, portable: set[str]) -> Iterator[Group]:
+        get, is_new = self.memory.entries.get, self.memory.is_new
+        for second in scene.things:
+            shared = f"*|{second.identity}"
+            # One held and one loose thing stand for the rest when the second thing changes, as when a box is opened.
+            scouts = {first.held: first for first in scene.things if first.in_tree and first.identity in portable and first is not second}
+            scouting = [first for held, first in scouts.items() if is_new(f"2 {second.condition} {held}")]
+            for first in scene.things:
+                if first is second:
+                    continue
+                subject = f"{first.identity}|{second.identity}"
+                usual = self._known(subject, shared) if first.identity in portable else get(subject, ())
+                is_first = (first.held or second.held) and is_new(f"2 {subject}")
+                if is_first or usual or first in scouting:
+                    sweep = self.primary[2] if is_first or first in scouting else ()
+                    yield Group(subject, (first, second), f"{first.state}|{second.state}", usual, sweep)
+
+    def groups_with_all(self, scene: Scene, offered: Iterable[tuple[Group, str]]) -> Iterator[Group]:
+        """What "all" does follows from what the same patterns do to single things, so it is planned after them."""
+        tally: dict[Thing | None, dict[str, int]] = {}
+        for group, pattern in offered:
+            if group.things:
+                counts = tally.setdefault(group.things[1] if len(group.things) == 2 else None, {})
+                counts[pattern] = min(counts.get(pattern, 0) + 1, 2)
+        is_new, load = self.memory.is_new, min(sum(thing.held and thing.in_tree for thing in scene.things), 2)
+        context = f"all {scene.place} {load} {tally.get(None)}"
+        sweep = self._with_all[1] if is_new(f"all {scene.room} {load}") else ()
+        yield Group("all", (ALL,), context, self.memory.entries.get("all", ()), sweep)
+        for second in scene.things:
+            subject = f"all|{second.identity}"
+            usual = self._known(subject, f"*|{second.identity}")
+            sweep = self._with_all[2] if is_new(f"all {load} {second.condition}.{second.contents}") else ()
+            if usual or sweep:
+                yield Group(subject, (ALL, second), f"all {load} {second.state} {tally.get(second)}", usual, sweep)

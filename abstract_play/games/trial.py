@@ -1,0 +1,141 @@
+"""Settles which of the planner's commands work in one state, by trying them or by trusting the memory.
+
+The first time in a context, a group's patterns are tried, and those that work are remembered with a label for their
+effect. After that they are offered untried, but for spot checks, which come more often for patterns that have failed
+them. A pattern that fails one is tried every time in that context.
+"""
+
+from collections.abc import Iterable, Mapping
+from random import Random
+from zlib import crc32
+
+from abstract_play.games.game import View
+from abstract_play.games.planner import ALL, Group, Planner
+
+_LABEL_LENGTH = 8
+_UNSTABLE = "?" * _LABEL_LENGTH
+# A pattern is checked with probability (_CHECKS_PER_ERROR * errors + _FIRST_CHECKS) / checks.
+_FIRST_CHECKS, _CHECKS_PER_ERROR = 3, 10
+# How often a group is swept again, by its number of things. This finds what a first sweep came too early for.
+_RESWEEP_CHANCE = (0.004, 0.002, 0.0004)
+import collections
+stats=collections.Counter()
+
+class Trial:
+    def __init__(self, planner: Planner, view: View, room: int) -> None:
+        self._planner, self._memory = planner, planner.memory
+        self.game, self.view = planner.game, view
+        self._room = room
+        # Seeded by the state, so that a search needs no state of its own.
+        self._random = Random(crc32(view.snapshot.ram)).random
+        self.idle = self.game.effect(view, self.game.attempt(view, "wait"))
+        self._origins: dict[str, tuple[Group, str]] = {}
+        self._labels: dict[str, str] = {}
+        self._tried: set[str] = set()
+
+    def offered(self) -> dict[str, tuple[Group, str]]:
+        """One command for each effect, the plainest, with its group and pattern."""
+        return {command: self._origins[command] for command in self._plainest().values()}
+
+    def settle(self, groups: Iterable[Group]) -> None:
+        examined = [plan for group in groups if (plan := self._plan(group))]
+        finds = []
+        for group, _, _, commands in examined:
+            for pattern, command in commands.items():
+                if command not in self._tried:
+                    self._origins[command] = group, pattern
+                    if self._try(command) and pattern not in group.usual:
+                        finds.append(group)
+        if finds:
+            # A remembered label can be out of date, and would then make a mere synonym look like a discovery.
+            involved = {thing for group in finds for thing in group.things}
+            for command in [command for command in self._labels if command not in self._tried]:
+                things = self._origins[command][0].things
+                if not things or things[0] in involved or ALL in involved:
+                    stats['re']+=1
+                    self._try(command)
+        plainest = self._plainest()
+        for plan in examined:
+            self._remember(*plan, plainest)
+
+    def label(self, command: str) -> str | None:
+        """Names a command's effect, or None if it does no more than let time pass."""
+        reply = self.game.attempt(self.view, command)
+        effect = self.game.effect(self.view, reply)
+        # As in Jericho, a command that takes something on the way is left out: `take` offers that part.
+        if effect is None or effect == self.idle or "(Taken)" in (reply or ""):
+            return None
+        # Dropping a thing has one label in every room.
+        change = [(number, flips, "here" if parent == self._room else parent) for number, flips, parent in effect.change]
+        return f"{crc32(repr((change, effect[1:])).encode()):08x}"
+
+    def _try(self, command: str) -> bool:
+        self._tried.add(command)
+        self._labels.pop(command, None)
+        if label := self.label(command):
+            self._labels[command] = label
+        return label is not None
+
+    def _plan(self, group: Group) -> tuple[Group, str, dict[str, str] | None, dict[str, str]] | None:
+        """Takes what can be trusted. Returns the group's key, its remembered labels, and the commands left to try."""
+        usual, sweep, size = group.usual, group.sweep, len(group.things)
+        if not sweep and self._random() < _RESWEEP_CHANCE[size]:
+            sweep = self._planner.resweep(group)
+            stats['resweep']+=len(sweep)
+        if not usual and not sweep:
+            return None
+        # A longer list of usual patterns, or a world that moves by itself, makes the context a new one.
+        key = f"{group.context} {len(usual)}{'!' if self.idle else ''}"
+        entry, phrases = self._memory.entries.get(key), [thing.phrase for thing in group.things]
+        known = None if entry is None else {value[_LABEL_LENGTH:]: value[:_LABEL_LENGTH] for value in entry}
+        if known is None or sweep:
+            stats[f"u{size}"]+=len(usual);stats[f"s{size}"]+=len(group.sweep)
+            return group, key, known, {pattern: pattern.format(*phrases) for pattern in (*usual, *sweep)}
+        doubted, count = {}, self._memory.counts.get
+        for pattern in (*usual, *(pattern for pattern in known if pattern not in usual)):
+            label = known.get(pattern)
+            tag = f"{pattern} {label is None}"
+            budget = _FIRST_CHECKS + _CHECKS_PER_ERROR * count("errors " + tag, 0)
+            if label == _UNSTABLE or self._random() * count("checks " + tag, 0) < budget:
+                doubted[pattern] = pattern.format(*phrases)
+                stats['unstable' if label==_UNSTABLE else 'check']+=1
+            elif label:
+                command = pattern.format(*phrases)
+                self._origins[command], self._labels[command] = (group, pattern), label
+        return (group, key, known, doubted) if doubted else None
+
+    def _plainest(self) -> dict[str, str]:
+        """Label -> command."""
+        ranks = self._planner.ranks
+
+        def plainness(command: str) -> tuple[bool, int, int, str]:
+            group, pattern = self._origins[command]
+            vagueness = sum(not thing.in_tree for thing in group.things)
+            return ALL in group.things, ranks.get(pattern, len(ranks)), vagueness, command
+
+        plainest: dict[str, str] = {}
+        for command in sorted(self._labels, key=plainness):
+            plainest.setdefault(self._labels[command], command)
+        return plainest
+
+    def _remember(
+        self, group: Group, key: str, known: Mapping[str, str] | None, tried: Mapping[str, str], plainest: Mapping[str, str]
+    ) -> None:
+        memory, working = self._memory, {}
+        for pattern, command in tried.items():
+            if label := self._labels.get(command):
+                # A synonym is worth keeping only if the plainer command needs some thing that it does not.
+                rival = self._origins[plainest[label]][0]
+                if plainest[label] == command or not (ALL in group.things or set(rival.things) <= set(group.things)):
+                    working[pattern] = label
+                    self._planner.learn(group, pattern, plainest[label] == command)
+        if known is None:
+            memory.add(key, *(label + pattern for pattern, label in working.items()))
+            return
+        for pattern, command in tried.items():
+            if pattern in group.usual and known.get(pattern) != _UNSTABLE:
+                tag = f"{pattern} {pattern not in known}"
+                memory.count("checks " + tag)
+                if command not in self._labels if pattern in known else pattern in working:
+                    memory.count("errors " + tag)
+                    memory.add(key, _UNSTABLE + pattern)
