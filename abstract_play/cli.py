@@ -1,8 +1,11 @@
 """The command line. It parses and dispatches, and imports the rest only when needed, so that --help is instant."""
 
+import io
 import json as json_format
+import re
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -97,18 +100,29 @@ class Games:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    commands = {"train": Train, "evaluate": Evaluate, "play": Play, "games": Games}
     try:
-        command = tyro.extras.subcommand_cli_from_dict(
-            commands, prog="abstract-play", description="Train agents on language games.", args=arguments
-        )
-        command.run()
-    except (UserError, OSError) as error:
+        _parse(list(sys.argv[1:] if arguments is None else arguments) or ["--help"]).run()
+    except (UserError, OSError, MemoryError) as error:
         _print(f"abstract-play: {' '.join(str(error).split())}", file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _parse(arguments: list[str]) -> Any:
+    commands = {"train": Train, "evaluate": Evaluate, "play": Play, "games": Games}
+    try:
+        with redirect_stderr(io.StringIO()) as complaint:
+            return tyro.extras.subcommand_cli_from_dict(
+                commands, prog="abstract-play", description="Train agents on language games.", args=arguments
+            )
+    except SystemExit as stopped:
+        if not stopped.code:
+            raise
+        # tyro draws a box of several paragraphs under a title. The first paragraph names the cause.
+        text = re.sub(r"\x1b\[[0-9;]*m|[│─╰╯]|-{3,}", "", complaint.getvalue()).partition("\n")[2]
+        cause = re.split(r"\n\s*\n", text.strip())[0]
+        raise UserError(f"{cause.strip(' .')}. See --help.") from None
 
 
 def _describe(summary: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ import json
 import logging
 import shutil
 import sys
+import threading
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +17,7 @@ import numpy as np
 from abstract_play.errors import UserError
 
 _KEPT = 2  # The one before the latest is there in case the latest is damaged.
+_ONE_AT_A_TIME = threading.Lock()  # Orbax keeps the state of a save in the process, so two at once corrupt each other.
 
 
 class Checkpoints:
@@ -82,7 +84,8 @@ def _orbax() -> Iterator[Any]:
     try:
         from orbax.checkpoint import v1
 
-        yield v1
+        with _ONE_AT_A_TIME:
+            yield v1
     finally:
         logging.root.removeHandler(placeholder)
 

@@ -1,4 +1,4 @@
-"""A run's folder: its identity, its lock and its logs. Nothing in it names a path outside it."""
+"""A run's folder: its identity, its lock and its logs. It can be moved: it depends on no path outside it."""
 
 import fcntl
 import json

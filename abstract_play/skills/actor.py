@@ -119,10 +119,7 @@ class Actor:
         return {
             "pool": self.pool.state_dict(),
             "random": self.random.bit_generator.state,
-            "vocabulary": list(self.memory.store.word_ids),
-            "text_counts": dict(self.memory.store.counts),
-            "texts": self.memory.store.texts.state_dict(),
-            "action_lists": self.memory.action_lists.state_dict(),
+            "memory": self.memory.state_dict(),
             "replay": self.replay.state_dict(),
             "situations": self.situations._asdict(),
             "open_episodes": [[[value.tolist() for value in step] for step in episode] for episode in self._so_far],
@@ -135,10 +132,7 @@ class Actor:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._commands = self.pool.load_state_dict(state["pool"])[1]["valid_actions"]
         self.random.bit_generator.state = state["random"]
-        self.memory = Memory(TextStore(self.config.max_words, self.config.max_vocabulary, state["vocabulary"]))
-        self.memory.store.counts.update(state["text_counts"])
-        self.memory.store.texts.load_state_dict(state["texts"])
-        self.memory.action_lists.load_state_dict(state["action_lists"])
+        self.memory = Memory.from_state_dict(self.config, state["memory"])
         self.replay.load_state_dict(state["replay"])
         self.situations = Situations(**state["situations"])
         self._so_far = [[Transitions(*map(np.array, step)) for step in episode] for episode in state["open_episodes"]]

@@ -1,9 +1,9 @@
 """Turns ids into the arrays that the networks read: packed on the host, or padded on the device."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -12,7 +12,7 @@ from abstract_play.text.capacity import Capacities, pad_to
 from abstract_play.text.modules import Targets, Texts
 from abstract_play.text.padded import Padded, PaddedTargets, gather
 from abstract_play.text.store import START_MARKERS
-from abstract_play.text.tape import PackedTexts, Target, pack_targets, pack_texts
+from abstract_play.text.tape import PackedTexts, TargetGroup, pack_targets, pack_texts
 
 DECODER_OF = {"inverse": 0, "recovery": 0, "forward": 1}  # Eq. 7 and 8 share the decoder of actions.
 _COMMAND_MARKER, *_STATE_MARKERS = START_MARKERS
@@ -52,8 +52,8 @@ def pack_batch(memory: Memory, batch: Transitions, terms: Sequence[str], capacit
     size, targets = len(batch.action), None
     if terms:
         least_rows = size * (_ROWS_AN_EXAMPLE if "forward" in terms else 16)
-        targets = pack_targets(groups, [DECODER_OF[term] for term in terms], size, capacities, least_rows)
-    words = np.array([sum((len(target.words) + 1) * target.weight for target in group) for group in groups], np.float32)
+        targets = pack_targets(memory.store.texts, groups, size, capacities, least_rows)
+    words = np.array([(memory.store.texts.lengths(group.ids) + 1) @ group.weights for group in groups], np.float32)
     return Batch(choices, action, batch.reward, targets, words, np.array(len(memory.store.word_ids), np.uint32))
 
 
@@ -62,11 +62,9 @@ def _pack(
 ) -> tuple[Choices, np.ndarray]:
     """Also returns where the commands `taken` are among the commands."""
     count = len(situations.actions)
-    offered = [memory.action_lists[index] for index in situations.actions]
-    columns = [*situations.state.T, np.concatenate([taken, *offered])]
+    columns = [*situations.state.T, np.concatenate([taken, memory.action_lists.join(situations.actions)])]
     distinct, places = zip(*(np.unique(column, return_inverse=True) for column in columns), strict=True)
-    groups = [[memory.store.texts[index] for index in ids] for ids in distinct]
-    tape, last_rows = pack_texts(groups, capacities, count * rows_an_example)
+    tape, last_rows = pack_texts(memory.store.texts, distinct, capacities, count * rows_an_example)
 
     state_rows = [rows[place] for rows, place in zip(last_rows[:3], places[:3], strict=True)]
     command_rows = pad_to(last_rows[3], capacities.fit("commands", len(distinct[3]), 512))
@@ -78,17 +76,13 @@ def _pack(
     return choices, places[3][: len(taken)].astype(np.uint32)
 
 
-def _distinct_targets(memory: Memory, batch: Transitions, term: str) -> list[Target]:
+def _distinct_targets(memory: Memory, batch: Transitions, term: str) -> TargetGroup:
     """Transitions that give a decoder the same start and the same texts share one pass, weighted by their count."""
     keys = batch.action[:, None] if term == "recovery" else np.c_[batch.state, batch.action, batch.next_state]
-    first_seen: dict[bytes, int] = {}
-    counts = Counter(first_seen.setdefault(key.tobytes(), index) for index, key in enumerate(keys))
+    _, firsts, counts = np.unique(keys, axis=0, return_index=True, return_counts=True)
     ids, markers = _texts_to_write(batch, term)
-    return [
-        Target(index, marker, memory.store.texts[text], count)
-        for index, count in counts.items()
-        for marker, text in zip(markers, ids[index], strict=True)
-    ]
+    starts, weights = np.repeat([firsts, counts], len(markers), axis=1)
+    return TargetGroup(DECODER_OF[term], ids[firsts].ravel(), starts, np.tile(markers, len(firsts)), weights)
 
 
 def _texts_to_write(batch: Transitions, term: str) -> tuple[np.ndarray, list[int]]:
@@ -110,6 +104,21 @@ class Widths(NamedTuple):
     state: int
     command: int
     actions: int
+
+
+def tables_of(memory: Memory) -> Tables:
+    texts, lists = memory.store.texts, memory.action_lists
+    return Tables(texts.values, texts.offsets, lists.values, lists.offsets)
+
+
+def plain_batch(memory: Memory, batch: Transitions, terms: Sequence[str]) -> Batch:
+    """One batch, padded to its own longest texts. For analysis and tests: each new shape would compile anew."""
+    texts, lists = memory.store.texts, memory.action_lists
+    states, commands = np.r_[batch.state, batch.next_state], np.r_[batch.action, lists.join(batch.next_actions)]
+    lengths = texts.lengths(states), texts.lengths(commands), lists.lengths(batch.next_actions)
+    widths = Widths(*(int(own.max(initial=1)) for own in lengths))
+    pad = jax.jit(pad_batch, static_argnums=(2, 4))
+    return pad(tables_of(memory), batch, tuple(terms), len(memory.store.word_ids), widths)
 
 
 def pad_choices(tables: Tables, situations: Situations, widths: Widths) -> Choices:

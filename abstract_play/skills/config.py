@@ -237,6 +237,8 @@ def _checked(name: str, value: Any, annotation: Any) -> Any:
         return value
     if isinstance(value, str) and Path in options:
         return Path(value)
+    if type(value) is int and abs(value) >= 2**63:
+        raise UserError(f"{name} is too large")
     if type(value) is int and float in options:
         value = float(value)
     if type(value) not in options:

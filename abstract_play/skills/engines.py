@@ -17,8 +17,8 @@ from abstract_play.skills.config import PER_CALL, Config
 from abstract_play.skills.learner import LearnerState, Params
 from abstract_play.skills.replay import Memory, Replay, Situations, Transitions
 from abstract_play.text.capacity import Capacities, power_of_two
+from abstract_play.text.compiling import compiler_options
 from abstract_play.text.mirror import Mirror
-from abstract_play.text.packed import CPU_COMPILER_OPTIONS
 
 
 def kernel_for(config: Config) -> str:
@@ -74,9 +74,7 @@ class Engine(ABC):
 @cache
 def packed_programs() -> tuple[Any, Any]:
     """The jitted `q_values` and `update`."""
-    jit = partial(
-        jax.jit, static_argnums=0, compiler_options=CPU_COMPILER_OPTIONS if jax.default_backend() == "cpu" else None
-    )
+    jit = partial(jax.jit, static_argnums=0, compiler_options=compiler_options())
     return jit(learner.q_values), jit(learner.update, donate_argnums=1)
 
 
@@ -212,11 +210,7 @@ class _DeviceTexts:
         self.longest_command = 0
 
     def refresh(self) -> Tables:
-        own = [
-            (m.store.texts.values, m.store.texts.offsets, m.action_lists.values, m.action_lists.offsets)
-            for m in self.memories
-        ]
-        columns = Tables(*zip(*own, strict=True))
+        columns = Tables(*zip(*map(batches.tables_of, self.memories), strict=True))
         for memory, commands, sent in zip(self.memories, columns.commands, Tables(*self.sent).commands, strict=True):
             self.longest_command = memory.store.texts.lengths(commands[sent:]).max(initial=self.longest_command)
         sizes = np.array([[len(array) for array in column] for column in columns])

@@ -88,7 +88,7 @@ def load_policy(run: str | os.PathLike[str]) -> Policy:
     """The agent in a run folder's latest checkpoint."""
     config, saved = load_checkpoint(RunFolder(run))
     engine = make_engine(config, [config.seed], [LearnerState(**saved["learner"]["state"])])
-    return Policy(engine, [TextStore(config.max_words, config.max_vocabulary, saved["actor"]["vocabulary"])])
+    return Policy(engine, [TextStore(config.max_words, config.max_vocabulary, saved["actor"]["memory"]["vocabulary"])])
 
 
 def evaluate(

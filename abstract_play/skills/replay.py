@@ -52,6 +52,22 @@ class Memory:
         state = [self.store.add(observation[field]) for field in FIELDS]
         return state, self.action_lists.add([self.store.add(command) for command in commands])
 
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "vocabulary": list(self.store.word_ids),
+            "counts": dict(self.store.counts),
+            "texts": self.store.texts.state_dict(),
+            "action_lists": self.action_lists.state_dict(),
+        }
+
+    @classmethod
+    def from_state_dict(cls, config: Config, state: dict[str, Any]) -> "Memory":
+        memory = cls(TextStore(config.max_words, config.max_vocabulary, state["vocabulary"]))
+        memory.store.counts.update(state["counts"])
+        memory.store.texts.load_state_dict(state["texts"])
+        memory.action_lists.load_state_dict(state["action_lists"])
+        return memory
+
 
 class Replay:
     """Two rings in one table: the latest transitions, then those of episodes that equal the best score so far."""

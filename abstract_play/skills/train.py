@@ -10,6 +10,7 @@ from typing import Any
 from abstract_play.games.catalogue import StoryFile, find_story
 from abstract_play.games.pool import usable_cores
 from abstract_play.runs import trackers
+from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.progress import Report, progress
 from abstract_play.runs.stopping import deferred_signals
 from abstract_play.skills.config import Config
@@ -61,6 +62,7 @@ def train_together(
         from abstract_play.skills.loop import Loop
 
         cleanup.enter_context(compile_cache(configs[0].compile_cache))
+        cleanup.enter_context(reuse_freed_memory())
         saved = {run: run.begin() for run in runs}
         # Seeds advance in lockstep. Any that stand at other steps, as after a crash between checkpoints, go in turn.
         cohorts: dict[tuple, list[Run]] = {}

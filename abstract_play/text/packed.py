@@ -16,13 +16,10 @@ from jax import Array, lax
 from abstract_play.text.gru import Grus, Readout, cell, gates, matmul
 from abstract_play.text.tape import CHUNK, LANES, WORD_CHUNK, PackedTargets, PackedTexts, Tape
 
-# XLA does not vectorise a loop into which it has fused a gather. The barriers below keep the two apart, but jax 0.10
-# drops barriers before fusing unless that pass is off. Results are the same without these options, only slower.
-CPU_COMPILER_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander", "xla_cpu_prefer_vector_width": 512}
 WORD_TILE = 128  # The softmax visits only the tiles of the vocabulary that hold known words.
 
 Carry = TypeVar("Carry")
-_apart = lax.optimization_barrier
+_apart = lax.optimization_barrier  # XLA leaves a loop scalar if it fuses a gather into it; see `compiling`.
 
 
 def encode(embedding: Array, grus: Grus, texts: PackedTexts, dtype: str) -> list[Array]:
@@ -96,7 +93,7 @@ def _project_backward(dtype: str, saved: tuple, d_table: Array) -> tuple:
         d_projected = _rows(d_table, chunk * WORD_CHUNK, WORD_CHUNK)
         return (
             _add_at(d_embedding, words, matmul(d_projected, _item(transposed, gru), dtype)),
-            _add_at(d_kernel, gru, matmul(_apart(_take(embedding, words).T), d_projected, dtype)),
+            _add_at(d_kernel, gru, matmul(_take(embedding, words).T, d_projected, dtype)),
             _add_at(d_bias, gru, d_projected.sum(0)),
         )
 
@@ -169,7 +166,7 @@ def _recur_backward(dtype: str, saved: tuple, d_states: Array) -> tuple:
         return (
             d_states,
             _add_at(d_table, inputs, scale(d_after, input_slopes)),
-            _add_at(d_kernel, gru, matmul(_apart(before.T), d_from_state, dtype)),
+            _add_at(d_kernel, gru, matmul(before.T, d_from_state, dtype)),
             _add_at(d_bias, gru, d_from_state.sum(0)),
         )
 
@@ -196,11 +193,12 @@ def _cross_entropy_forward(
     tape, (words, decoders, size) = targets.tape, readout.kernel.shape
     start_rows, tiles = len(states) - len(tape.parents), words // WORD_TILE
     tiles_used = (known + WORD_TILE - 1) // WORD_TILE
-    # Tile t of decoder g is item g * tiles + t. Logits are [words, rows], so sums over words run along whole rows.
-    kernel = readout.kernel.swapaxes(0, 1).reshape(decoders * tiles, WORD_TILE, size)
     bias = jnp.where(jnp.arange(words) < known, readout.bias.T, -jnp.inf).reshape(decoders * tiles, WORD_TILE)
-    transposed = kernel.mT
 
+    def kernel(gru: Array, tile: Array) -> Array:
+        return lax.dynamic_slice(readout.kernel, (tile * WORD_TILE, gru, jnp.uint32(0)), (WORD_TILE, 1, size))[:, 0]
+
+    # Logits are [words, rows], so that sums over words add whole rows.
     def score_chunk(chunk: Array, carry: tuple) -> tuple:
         losses, d_states, d_kernel, d_bias, logits = carry
         gru, group, first = _item(tape.grus, chunk), _item(targets.groups, chunk), chunk * CHUNK
@@ -210,8 +208,9 @@ def _cross_entropy_forward(
 
         def score_tile(tile: Array, carry: tuple) -> tuple:
             logits, top, total = carry
-            item = gru * tiles + tile
-            scores = _apart(matmul(_item(kernel, item), hidden_columns, dtype) + _apart(_item(bias, item))[:, None])
+            scores = _apart(
+                matmul(kernel(gru, tile), hidden_columns, dtype) + _apart(_item(bias, gru * tiles + tile))[:, None]
+            )
             new_top = _apart(jnp.maximum(top, scores.max(0)))
             total = total * jnp.exp(top - new_top) + _apart(jnp.exp(scores - new_top)).sum(0)
             return _put(logits, tile * WORD_TILE, scores), new_top, total
@@ -226,7 +225,7 @@ def _cross_entropy_forward(
             scores = _apart(_rows(logits, tile * WORD_TILE, WORD_TILE))
             d_scores = _apart((jnp.exp(scores - log_total) - is_wanted) * weights)
             return (
-                d_hidden_columns + matmul(_item(transposed, gru * tiles + tile), d_scores, dtype),
+                d_hidden_columns + matmul(_apart(kernel(gru, tile)).T, d_scores, dtype),
                 _add_at(d_kernel, group * tiles + tile, matmul(d_scores, hidden, dtype)),
                 _add_at(d_bias, group * tiles + tile, d_scores.sum(1)),
             )
@@ -246,9 +245,10 @@ def _cross_entropy_backward(dtype: str, groups: int, saved: tuple, d_losses: Arr
     d_readout, d_states, group_grus, chunk_groups = saved
     shares = d_losses[:, None] * group_grus  # [groups, G]
     d_kernel = sum(d_readout.kernel[group, :, None] * shares[group, :, None] for group in range(groups))
+    d_bias = sum(d_readout.bias[group, :, None] * shares[group] for group in range(groups))
     row_scales = jnp.repeat(d_losses[chunk_groups], CHUNK)
     row_scales = _apart(jnp.pad(row_scales, (len(d_states) - len(row_scales), 0)))
-    return Readout(d_kernel, d_readout.bias.T @ shares), d_states * row_scales[:, None], None, None
+    return Readout(d_kernel, d_bias), d_states * row_scales[:, None], None, None
 
 
 _cross_entropy.defvjp(_cross_entropy_forward, _cross_entropy_backward)

@@ -38,6 +38,11 @@ class Lists:
     def lengths(self, indices: np.ndarray) -> np.ndarray:
         return self._offsets[indices + 1] - self._offsets[indices]
 
+    def join(self, indices: np.ndarray) -> np.ndarray:
+        """These lists, end to end."""
+        lengths = self.lengths(indices)
+        return self._values[np.repeat(self._offsets[indices], lengths) + positions(lengths)]
+
     def add(self, values: Sequence[int] | np.ndarray) -> int:
         """Returns the id of this list, storing it if it is new."""
         array = np.asarray(values, np.int32)
@@ -56,6 +61,11 @@ class Lists:
     def load_state_dict(self, state: dict[str, np.ndarray]) -> None:
         for values in np.split(state["values"], state["offsets"][1:-1]):
             self.add(values)
+
+
+def positions(lengths: np.ndarray) -> np.ndarray:
+    """For lists of these lengths laid end to end, each value's position in its own list."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
 def _with_room(array: np.ndarray, size: int) -> np.ndarray:

@@ -5,6 +5,7 @@ first rows hold start states. The rest are computed LANES at a time, in chunks t
 a fixed capacity and the number of chunks in use is data, so one compiled program serves batches of every size.
 """
 
+import bisect
 import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from abstract_play.text.capacity import Capacities, pad_to
-from abstract_play.text.store import END
+from abstract_play.text.store import END, Lists, positions
 
 LANES = 8  # Enough for a matrix product at full rate, and few enough that one long text leaves little padding.
 CHUNK = 128  # Rows whose gates and gradients stay in the processor's cache together.
@@ -45,11 +46,28 @@ class PackedTargets(NamedTuple):
     groups: np.ndarray  # [R / CHUNK]
 
 
-class Target(NamedTuple):
-    start: int  # Which of its group's start states the decoder begins from.
-    marker: int
-    words: np.ndarray
-    weight: int
+class TargetGroup(NamedTuple):
+    """N texts for one decoder to write."""
+
+    gru: int
+    ids: np.ndarray  # [N]
+    starts: np.ndarray  # [N] Which of the group's start states each begins from.
+    markers: np.ndarray  # [N]
+    weights: np.ndarray  # [N]
+
+
+class _Strand(NamedTuple):
+    """The part of a text that no longer text shares. It runs down one lane."""
+
+    shared: int  # Words before it.
+    trunk: "_Strand | None"  # The strand of a text that has those words.
+    first_row: int
+
+    def row_of(self, word: int) -> int:
+        strand = self
+        while word < strand.shared and strand.trunk:
+            strand = strand.trunk
+        return strand.first_row + (word - strand.shared) * LANES
 
 
 class _Writer:
@@ -57,98 +75,115 @@ class _Writer:
 
     def __init__(self, start_rows: int) -> None:
         self.start_rows = start_rows
-        self.parents: list[int] = []
+        self.parents: list[np.ndarray] = []
         self.inputs: list[np.ndarray] = []
         self.grus: list[int] = []
-        self.words: list[int] = []
+        self.words: list[np.ndarray] = []
         self.word_grus: list[int] = []
+        self.next_group()
 
-    def write(self, gru: int, starts: Sequence[int], texts: Sequence[list[int]]) -> list[list[int]]:
-        """Returns the rows of each text. Texts with the same start share the rows of a common prefix."""
-        first = self.start_rows + len(self.parents)
-        lanes = list(range(first, first + LANES))  # A heap of each lane's next free row.
-        following: dict[tuple[int, int], int] = {}
-        paths: list[list[int]] = [[] for _ in texts]
-        for index in sorted(range(len(texts)), key=lambda index: -len(texts[index])):
-            row, text, path = starts[index], texts[index], paths[index]
-            for word in text:
-                if (row, word) not in following:
-                    break
-                row = following[row, word]
-                path.append(row)
-            if rest := text[len(path) :]:
-                steps_to_wait = max(0, (row - first) // LANES + 1 - (lanes[0] - first) // LANES)
-                begin = lanes[0] + steps_to_wait * LANES
-                rows = range(begin, begin + len(rest) * LANES, LANES)
-                heapq.heapreplace(lanes, rows.stop)
-                following.update(zip(zip([row, *rows[:-1]], rest, strict=True), rows, strict=True))
-                path.extend(rows)
+    def next_group(self) -> None:
+        self.first = self.start_rows + len(self.grus) * CHUNK
+        self.lanes = list(range(self.first, self.first + LANES))  # A heap of each lane's next free row.
 
-        chunks = -(-((max(lanes) - first) // LANES * LANES) // CHUNK)
-        parents, words = [0] * (chunks * CHUNK), [END] * (chunks * CHUNK)
-        for (parent, word), row in following.items():
-            parents[row - first], words[row - first] = parent, word
-        distinct, inputs = np.unique(np.array(words, np.int32), return_inverse=True)
+    def reserve(self, length: int, parent: int) -> int:
+        """The first of `length` rows down the emptiest lane, all later than `parent`. Longest first packs best."""
+        steps_to_wait = (parent - self.first) // LANES + 1 - (self.lanes[0] - self.first) // LANES
+        row = self.lanes[0] + max(0, steps_to_wait) * LANES
+        heapq.heapreplace(self.lanes, row + length * LANES)
+        return row
+
+    def write(
+        self, gru: int, words: np.ndarray, lengths: np.ndarray, rows: np.ndarray, parents: np.ndarray
+    ) -> np.ndarray:
+        """Ends a group of strands, whose `words` lie end to end. Returns each word's place on the tape."""
+        chunks = -(-((max(self.lanes) - self.first) // LANES * LANES) // CHUNK)
+        along = positions(lengths)
+        word_rows = np.repeat(rows, lengths) + along * LANES
+        distinct, word_inputs = np.unique(words, return_inverse=True)
+        row_parents, row_inputs = np.zeros((2, chunks * CHUNK), np.uint32)
+        row_parents[word_rows - self.first] = np.where(along, word_rows - LANES, np.repeat(parents, lengths))
+        row_inputs[word_rows - self.first] = word_inputs + len(self.word_grus) * WORD_CHUNK
         word_chunks = -(-len(distinct) // WORD_CHUNK)
-        self.parents += parents
-        self.inputs.append(inputs + len(self.words))
+        self.parents.append(row_parents)
+        self.inputs.append(row_inputs)
         self.grus += [gru] * chunks
-        self.words += pad_to(distinct, word_chunks * WORD_CHUNK).tolist()
+        self.words.append(pad_to(distinct, word_chunks * WORD_CHUNK))
         self.word_grus += [gru] * word_chunks
-        return paths
+        self.next_group()
+        return word_rows - self.start_rows
 
     def finish(self, capacities: Capacities, name: str, least_rows: int) -> Tape:
-        rows = capacities.fit(f"{name}_rows", len(self.parents), max(least_rows, CHUNK))
-        words = capacities.fit(f"{name}_words", len(self.words), 1024)
+        rows = capacities.fit(f"{name}_rows", len(self.grus) * CHUNK, max(least_rows, CHUNK))
+        words = capacities.fit(f"{name}_words", len(self.word_grus) * WORD_CHUNK, 1024)
         return Tape(
-            parents=pad_to(self.parents, rows),
+            parents=pad_to(np.concatenate(self.parents), rows),
             inputs=pad_to(np.concatenate(self.inputs), rows),
             grus=pad_to(self.grus, rows // CHUNK),
             chunks=np.array(len(self.grus), np.uint32),
-            words=pad_to(self.words, words),
+            words=pad_to(np.concatenate(self.words), words),
             word_grus=pad_to(self.word_grus, words // WORD_CHUNK),
             word_chunks=np.array(len(self.word_grus), np.uint32),
         )
 
 
 def pack_texts(
-    groups: Sequence[Sequence[np.ndarray]], capacities: Capacities, least_rows: int = CHUNK
+    texts: Lists, groups: Sequence[np.ndarray], capacities: Capacities, least_rows: int = CHUNK
 ) -> tuple[Tape, list[np.ndarray]]:
-    """Lays out group `g` for GRU `g`, from a zero state. Returns the tape and each text's last row."""
+    """Lays out the ids `groups[g]` for GRU `g`, from a zero state. Returns the tape and each text's last row.
+
+    Texts that begin alike, such as one room with different things in it, share the rows of their common words.
+    """
     writer = _Writer(start_rows=1)
     last_rows = []
-    for gru, texts in enumerate(groups):
-        paths = writer.write(gru, [0] * len(texts), [text.tolist() for text in texts])
-        last_rows.append(np.array([path[-1] if path else 0 for path in paths], np.uint32))
+    for gru, ids in enumerate(groups):
+        lengths = texts.lengths(ids)
+        shared, rows, parents, last = np.zeros((4, len(ids)), int)
+        placed: list[bytes] = []  # In sorted order, where the text with the longest common prefix is a neighbour.
+        strands: dict[bytes, _Strand] = {}
+        for index in np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)].tolist():
+            key = texts[ids[index]].tobytes()
+            place, length = bisect.bisect(placed, key), len(key) // 4
+            neighbours = placed[max(place - 1, 0) : place + 1]
+            common, nearest = max(((_common_words(key, other), other) for other in neighbours), default=(0, b""))
+            parent = strands[nearest].row_of(common - 1) if common else 0
+            row = writer.reserve(length - common, parent) if length > common else 0
+            strand = strands[key] = _Strand(common, strands.get(nearest), row) if length > common else strands[nearest]
+            placed.insert(place, key)
+            shared[index], rows[index], parents[index], last[index] = common, row, parent, strand.row_of(length - 1)
+        words = texts.join(ids)[positions(lengths) >= np.repeat(shared, lengths)]
+        writer.write(gru, words, lengths - shared, rows, parents)
+        last_rows.append(last.astype(np.uint32))
     return writer.finish(capacities, "encoder", least_rows), last_rows
 
 
-def pack_targets(
-    groups: Sequence[Sequence[Target]],
-    grus: Sequence[int],
-    starts: int,
-    capacities: Capacities,
-    least_rows: int = CHUNK,
-) -> PackedTargets:
-    """Lays out group `g` for decoder `grus[g]`. Each group has `starts` start states.
+def _common_words(left: bytes, right: bytes) -> int:
+    """The length of the common prefix of two texts of 4-byte words, from the first bit in which they differ."""
+    size = min(len(left), len(right))
+    return (8 * size - (int.from_bytes(left[:size]) ^ int.from_bytes(right[:size])).bit_length()) // 32
 
-    Within a group no two targets may have the same start and marker, because a row predicts only one word.
+
+def pack_targets(
+    texts: Lists, groups: Sequence[TargetGroup], starts: int, capacities: Capacities, least_rows: int = CHUNK
+) -> PackedTargets:
+    """Lays out texts for teacher forcing: each reads its marker and words, and predicts its words and the end.
+
+    Every group has `starts` start states.
     """
     writer = _Writer(start_rows=len(groups) * starts)
-    rows: list[int] = []
-    words: list[int] = []
-    weights: list[int] = []
+    written = []
     chunk_groups: list[int] = []
-    for group, (gru, targets) in enumerate(zip(grus, groups, strict=True)):
-        inputs = [[target.marker, *target.words.tolist()] for target in targets]
-        paths = writer.write(gru, [group * starts + target.start for target in targets], inputs)
-        for target, text, path in zip(targets, inputs, paths, strict=True):
-            rows += path
-            words += [*text[1:], END]
-            weights += [target.weight] * len(path)
-        chunk_groups += [group] * (len(writer.grus) - len(chunk_groups))
+    for number, group in enumerate(groups):
+        words, lengths = texts.join(group.ids), texts.lengths(group.ids)
+        rows, order = np.zeros(len(lengths), int), np.argsort(-lengths, kind="stable")
+        rows[order] = [writer.reserve(length + 1, parent=0) for length in lengths[order].tolist()]
+        ends = np.cumsum(lengths)
+        inputs = np.insert(words, ends - lengths, group.markers)
+        places = writer.write(group.gru, inputs, lengths + 1, rows, number * starts + group.starts)
+        written.append((places, np.insert(words, ends, END), np.repeat(group.weights, lengths + 1)))
+        chunk_groups += [number] * (len(writer.grus) - len(chunk_groups))
     tape = writer.finish(capacities, "decoder", least_rows)
-    places = np.array(rows) - writer.start_rows
-    row_targets, row_weights = np.zeros_like(tape.parents), np.zeros(len(tape.parents), np.float32)
-    row_targets[places], row_weights[places] = words, weights
-    return PackedTargets(tape, row_targets, row_weights, pad_to(chunk_groups, len(tape.grus)))
+    targets, weights = np.zeros_like(tape.parents), np.zeros(len(tape.parents), np.float32)
+    for places, own_targets, own_weights in written:
+        targets[places], weights[places] = own_targets, own_weights
+    return PackedTargets(tape, targets, weights, pad_to(chunk_groups, len(tape.grus)))

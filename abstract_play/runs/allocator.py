@@ -1,0 +1,31 @@
+"""Stops the C library from handing the update's scratch memory back to the system after every call."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4  # From glibc's malloc.h.
+_KEEP = {_TRIM_THRESHOLD: 2**30, _TOP_PAD: 2**26, _MMAP_MAX: 0}
+# glibc has no way to read these. They are its defaults, with the thresholds at which its own tuning settles.
+_USUAL = {_TRIM_THRESHOLD: 2**26, _TOP_PAD: 2**17, _MMAP_THRESHOLD: 2**25, _MMAP_MAX: 2**16}
+
+
+@contextmanager
+def reuse_freed_memory() -> Iterator[None]:
+    """XLA allocates its scratch space anew for each call, and glibc maps every block above 32 MB afresh.
+
+    The page faults that follow take nearly as long as the update itself.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    for option, value in _KEEP.items():
+        libc.mallopt(option, value)
+    try:
+        yield
+    finally:
+        for option, value in _USUAL.items():
+            libc.mallopt(option, value)
+        libc.malloc_trim(0)

@@ -1,0 +1,99 @@
+"""What each loss term costs and how hard it pulls, on a run's own replay."""
+
+import math
+import os
+import statistics
+import time
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from jax.extend.core import Jaxpr, jaxprs_in_params
+
+from abstract_play.errors import UserError
+from abstract_play.runs.allocator import reuse_freed_memory
+from abstract_play.runs.compile_cache import compile_cache
+from abstract_play.runs.folder import RunFolder
+from abstract_play.skills import learner
+from abstract_play.skills.batches import Batch, decoding_terms, pack_batch, plain_batch
+from abstract_play.skills.config import Config
+from abstract_play.skills.engines import kernel_for
+from abstract_play.skills.evaluation import load_checkpoint
+from abstract_play.skills.replay import Memory, Replay
+from abstract_play.text.capacity import Capacities
+from abstract_play.text.compiling import compiler_options
+from abstract_play.text.tape import PackedTargets, PackedTexts
+
+
+def profile_losses(run: str | os.PathLike[str], repeats: int = 10) -> dict[str, dict[str, Any]]:
+    """Takes the gradient of each weighted term alone, and of "all" together, on one batch from a run's checkpoint.
+
+    Each entry has `loss`, `seconds` (the median of `repeats`), `flops`, `gradient_norm` and `gradient_norms` by module.
+    Every term needs the encoders, so their cost is in each entry, and the entries add up to more than "all".
+    """
+    config, saved = load_checkpoint(RunFolder(run))
+    if repeats < 1:
+        raise UserError(f"repeats must be at least 1, not {repeats}")
+    memory, replay = Memory.from_state_dict(config, saved["actor"]["memory"]), Replay(config)
+    replay.load_state_dict(saved["actor"]["replay"])
+    transitions = replay.table.take(replay.sample(np.random.default_rng(0), config.batch_size))
+    state = learner.LearnerState(**saved["learner"]["state"])
+    capacity = max(learner.capacity_of(state.params), learner.vocabulary_capacity(config, len(memory.store.word_ids)))
+    params = jax.device_put(learner.grown(state, config, config.seed, capacity).params)
+
+    profile = {}
+    with compile_cache(config.compile_cache), reuse_freed_memory():
+        for name, weights in [*((name, {name: own}) for name, own in config.weights.items()), ("all", config.weights)]:
+            packed = pack_batch(memory, transitions, decoding_terms(weights), Capacities())
+            batch = (
+                packed if kernel_for(config) == "packed" else plain_batch(memory, transitions, decoding_terms(weights))
+            )
+            function = jax.value_and_grad(partial(learner.loss, config, weights), has_aux=True)
+            function = jax.jit(function, compiler_options=compiler_options())
+            seconds = []
+            for _ in range(repeats + 1):  # The first call compiles.
+                started = time.perf_counter()
+                (loss, _), gradient = jax.block_until_ready(function(params, batch))
+                seconds.append(time.perf_counter() - started)
+            norms = {module: float(optax.tree.norm(own)) for module, own in gradient.items()}
+            profile[name] = {
+                "loss": float(loss),
+                "seconds": statistics.median(seconds[1:]),
+                "flops": useful_flops(config, weights, params, packed),
+                "gradient_norm": math.hypot(*norms.values()),
+                "gradient_norms": norms,
+            }
+    return profile
+
+
+def useful_flops(config: Config, weights: dict[str, float], params: learner.Params, batch: Batch) -> int:
+    """Operations in the matrix products that the gradient needs, for a packed batch.
+
+    In the GRUs and the softmax, padding, recomputation and work that deduplication saves do not count.
+    """
+    texts, targets, size = batch.choices.texts, batch.targets, config.hidden_size
+    assert isinstance(texts, PackedTexts)
+    steps = np.count_nonzero(np.unique(np.concatenate([texts.tape.parents, *texts.last_rows])))
+    words, predictions = np.count_nonzero(texts.tape.words), 0
+    if isinstance(targets, PackedTargets):
+        words += np.count_nonzero(targets.tape.words)
+        predictions = int(np.count_nonzero(targets.weights))
+    products = 3 * size * ((steps + predictions) * size + words * config.embedding_size)
+    products += predictions * size * int(batch.known_words)
+    gradient = jax.make_jaxpr(jax.grad(partial(learner.loss, config, weights), has_aux=True))(params, batch)
+    # A multiply and an add, forward and for each of the two operands' gradients.
+    return int(2 * 3 * products) + _flops_outside_loops(gradient.jaxpr)
+
+
+def _flops_outside_loops(jaxpr: Jaxpr) -> int:
+    flops = 0
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "dot_general":
+            (contracted, _), _ = equation.params["dimension_numbers"]
+            left, result = equation.invars[0].aval, equation.outvars[0].aval
+            flops += 2 * result.size * math.prod(left.shape[axis] for axis in contracted)  # type: ignore[attr-defined]
+        elif equation.primitive.name not in ("while", "scan"):
+            flops += sum(map(_flops_outside_loops, jaxprs_in_params(equation.params)))
+    return flops

@@ -1,0 +1,34 @@
+"""The XLA options under which the packed kernel is fastest. Results are the same without them."""
+
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+
+_CPU_OPTIONS = {
+    # XLA does not vectorise a loop into which it has fused a gather. The kernel keeps the two apart with barriers,
+    # which jax 0.10 drops before fusing unless the first pass is off. The second splits tiny loops between threads.
+    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+    # The products take microseconds each, which is less than it takes to wake another thread.
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_prefer_vector_width": 512,
+    # YNNPACK has the fastest sums, but Eigen has the fastest products at these sizes.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE",
+}
+
+
+@cache
+def compiler_options() -> dict[str, Any]:
+    """For `jax.jit`. XLA retires options from one release to the next, so those that it refuses are left out."""
+    if jax.default_backend() != "cpu":
+        return {}
+    nothing = jax.jit(lambda value: value).lower(np.float32(0))
+    accepted = {}
+    for name, value in _CPU_OPTIONS.items():
+        try:
+            nothing.compile({name: value})
+        except jax.errors.JaxRuntimeError:
+            continue
+        accepted[name] = value
+    return accepted

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from abstract_play.skills.actor import draw_skills
+from abstract_play.skills.replay import FIELDS, Memory, Replay, Transitions
+from abstract_play.text.store import TextStore
+
+
+@pytest.fixture(scope="session")
+def invented_replay():
+    """Makes a memory and a replay with repeats, shared prefixes, empty texts and endings, as real ones have."""
+
+    def invent(config, seed=0, words=200, longest=30):
+        random, config = np.random.default_rng(seed), config.resolved()
+        memory, replay = Memory(TextStore(config.max_words, config.max_vocabulary)), Replay(config)
+
+        def phrase(most):
+            return " ".join(f"w{word}" for word in random.integers(words, size=random.integers(most + 1)))
+
+        stems = ["", *(phrase(longest // 2) for _ in range(3))]
+        texts = ["", *stems, *(f"{random.choice(stems)} {phrase(longest // 2)}" for _ in range(40))]
+        commands = [f"go {phrase(3)}" for _ in range(12)]
+        places = [
+            memory.read(dict(zip(FIELDS, random.choice(texts, 3), strict=True)), random.choice(commands, count))
+            for count in random.integers(6, size=12)
+        ]
+        moves = [
+            (places[i][0], memory.store.add(random.choice(commands)), *places[j])
+            for i, j in random.integers(12, size=(14, 2))
+        ]
+        drawn = [moves[index] for index in random.integers(len(moves), size=64)]
+        columns = map(np.array, zip(*drawn, strict=True))
+        replay.add(Transitions(*columns, random.normal(size=64), draw_skills(config, random, 64)))
+        return memory, replay
+
+    return invent

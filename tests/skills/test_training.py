@@ -1,0 +1,182 @@
+"""Whole runs on the bundled game, through the library."""
+
+import json
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import MagicMock
+
+import jericho
+import pytest
+
+from abstract_play import Config, UserError, evaluate, profile_losses, train
+from abstract_play.games.catalogue import find_story
+from abstract_play.runs.checkpoints import Checkpoints
+from abstract_play.runs.folder import RunFolder
+from abstract_play.skills import learner
+
+QUICK = Config(
+    steps=240,
+    epsilon_steps=240,
+    num_envs=4,
+    max_moves=12,
+    hidden_size=16,
+    embedding_size=16,
+    batch_size=16,
+    replay_size=200,
+    log_every=10,
+    evaluate_every=25,
+    workers=0,
+    progress=False,
+)
+LIGHT = replace(QUICK, preset="drrn")
+
+
+def lines(folder, log):
+    records = map(json.loads, (folder / f"{log}.jsonl").read_text().splitlines())
+    return [{name: value for name, value in record.items() if name != "seconds"} for record in records]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "finished"
+    train(replace(QUICK, out=folder))
+    return folder
+
+
+def test_a_run_folder_holds_what_is_documented_and_names_no_outside_path(finished):
+    summary, episodes = json.loads((finished / "summary.json").read_text()), lines(finished, "episodes")
+    assert [summary[key] for key in ("game", "preset", "seed", "env_steps", "updates")] == [
+        "lighthouse",
+        "paper",
+        0,
+        240,
+        56,
+    ]
+    assert summary["score_last100"] == pytest.approx(sum(episode["score"] for episode in episodes) / len(episodes))
+    assert summary["score_max"] >= max(episode["score"] for episode in episodes)
+    metrics = lines(finished, "metrics")
+    assert [line["updates"] for line in metrics] == [10, 20, 25, 30, 40, 50, 56]
+    assert [line["updates"] for line in metrics if "score_greedy" in line] == [25, 50, 56]
+    assert metrics[0].keys() >= {"texts_cut", "halted_episodes", *learner.metric_names(QUICK)}
+    assert "/" not in (finished / "config.json").read_text() + (finished / "summary.json").read_text()
+
+
+def test_a_resumed_run_equals_an_uninterrupted_one(finished, tmp_path):
+    for steps in (12, 92, 132):
+        train(replace(QUICK, out=tmp_path / "first", steps=steps))
+    # As after a crash: the logs have run ahead of the last checkpoint. The folder has moved, too.
+    folder = shutil.move(tmp_path / "first", tmp_path / "moved")
+    shutil.rmtree(folder / "checkpoints" / "132")
+    train(replace(QUICK, out=folder, workers=1))
+    assert lines(folder, "episodes") == lines(finished, "episodes")
+    assert lines(folder, "metrics") == lines(finished, "metrics")
+
+
+def test_repeating_a_finished_run_changes_nothing(finished):
+    before = contents(finished)
+    assert train(replace(QUICK, out=finished, steps=None, epsilon_steps=None))["env_steps"] == 240
+    assert contents(finished) == before
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 1}, "its seed is 0, not 1"),
+        ({"preset": "drrn"}, "its preset is paper"),
+        ({"seeds": 2}, "something else"),
+    ],
+)
+def test_a_folder_with_a_different_run_is_left_alone(finished, change, message):
+    before = contents(finished)
+    with pytest.raises(UserError, match=message):
+        train(replace(QUICK, out=finished, **change))
+    assert contents(finished) == before
+
+
+def test_a_second_process_is_refused(finished):
+    before = contents(finished)
+    with RunFolder(finished).locked(), pytest.raises(UserError, match="Another process"):
+        train(replace(QUICK, out=finished, steps=400))
+    assert contents(finished) == before
+
+
+def test_divergence_stops_the_run_and_keeps_the_good_checkpoint(tmp_path):
+    config = replace(LIGHT, out=tmp_path, learning_rate=1e38)
+    train(replace(config, steps=12))
+    with pytest.raises(UserError, match="diverged"):
+        train(replace(config, checkpoint_minutes=1000))
+    assert Checkpoints(tmp_path).steps() == [12]
+
+
+def test_minutes_end_the_call_with_a_checkpoint(tmp_path):
+    summary = train(replace(LIGHT, out=tmp_path, steps=10**9, minutes=0.05))
+    assert 0 < summary["env_steps"] == Checkpoints(tmp_path).steps()[0]
+
+
+def test_evaluation_replays_on_plain_jericho(finished):
+    result = evaluate(finished, episodes=3, game_seed="random")
+    assert len({episode["game_seed"] for episode in result["episodes"]}) == 3
+    for episode in result["episodes"]:
+        with pytest.warns(jericho.UnsupportedGameWarning):
+            plain = jericho.FrotzEnv(str(find_story().path), seed=episode["game_seed"])
+        plain.reset()
+        for command in episode["commands"]:
+            plain.step(command)
+        assert f"scored {episode['score']} out of" in plain.step("score")[0]
+    assert evaluate(finished, episodes=1)["mean"] == RunFolder(finished).summary()["score_greedy"]
+
+
+def test_a_run_on_a_story_file_outlives_that_file(tmp_path):
+    story = shutil.copy(find_story().path, tmp_path / "mine.z5")
+    train(replace(LIGHT, game=story, out=tmp_path / "run", steps=20))
+    story.unlink()
+    assert evaluate(tmp_path / "run", episodes=1)["game"] == "mine"
+
+
+def test_a_run_stored_in_format_1_opens_and_resumes(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("stored_run"), tmp_path / "run")
+    stored = RunFolder(folder)
+    assert len(evaluate(folder, episodes=1)["episodes"][0]["commands"]) > 0
+    settings = stored.description()["settings"] | {"game": stored.story().path, "out": folder, "steps": 60}
+    assert train(Config(**settings))["env_steps"] == 60
+
+
+@pytest.mark.parametrize("kernel", ["packed", "padded"])
+def test_each_of_several_seeds_is_the_run_that_it_would_be_alone(tmp_path, kernel):
+    config = replace(LIGHT, kernel=kernel, steps=96, updates_per_dispatch=2)
+    result = train(replace(config, out=tmp_path / "both", seed=4, seeds=2))
+    assert [(own["seed"], own["env_steps"], own["updates"]) for own in result["runs"]] == [(4, 96, 20), (5, 96, 20)]
+    train(replace(config, out=tmp_path / "alone", seed=5, kernel="packed"))
+    fourth, fifth = (lines(tmp_path / "both" / name, "episodes") for name in ("seed-4", "seed-5"))
+    assert fourth != fifth == lines(tmp_path / "alone", "episodes")
+    losses = [[line["loss_q"] for line in lines(tmp_path / name, "metrics")] for name in ("both/seed-5", "alone")]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+
+
+def test_trackers_and_the_trace(tmp_path, monkeypatch):
+    pytest.importorskip("tensorboardX")
+    wandb = MagicMock(__spec__=MagicMock())
+    monkeypatch.setitem(sys.modules, "wandb", wandb)
+    train(replace(LIGHT, out=tmp_path, tensorboard=True, wandb="project", trace=True))
+    assert b"loss_q" in next((tmp_path / "tensorboard").iterdir()).read_bytes()
+    logged = [call.args[0]["loss_q"] for call in wandb.init.return_value.log.call_args_list]
+    assert logged == [line["loss_q"] for line in lines(tmp_path, "metrics")]
+    trace = next((tmp_path / "trace").rglob("*.xplane.pb")).read_bytes()
+    assert b"dispatch_update" in trace and b"optimiser" in trace
+
+
+def test_the_profile_gives_each_terms_cost_and_pull(tmp_path):
+    train(replace(LIGHT, out=tmp_path, recovery_weight=2, steps=12))
+    profile = profile_losses(tmp_path, repeats=1)
+    q, recovery, both = (profile[name] for name in ("q", "recovery", "all"))
+    assert both["loss"] == pytest.approx(q["loss"] + recovery["loss"])
+    assert q["gradient_norms"]["decoders"] == recovery["gradient_norms"]["q"] == 0
+    assert both["gradient_norms"]["decoders"] == pytest.approx(recovery["gradient_norms"]["decoders"])
+    assert 0 < q["flops"] < both["flops"] < q["flops"] + recovery["flops"]
+    assert all(own["seconds"] > 0 and own["gradient_norm"] > 0 for own in profile.values())

@@ -1,0 +1,124 @@
+import io
+import json
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import fields
+
+import pytest
+
+from abstract_play import Config
+from abstract_play.cli import main
+from abstract_play.games.catalogue import SUITE, find_story
+
+QUICK = "--preset drrn --num-envs 4 --max-moves 12 --hidden-size 16 --embedding-size 16 --batch-size 16 --log-every 5"
+FLAGS = [*QUICK.split(), "--epsilon-steps", "100"]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli") / "run"
+    main(["train", *FLAGS, "--steps", "400", "--out", str(folder)])
+    return folder
+
+
+def test_help_explains_every_setting_without_importing_jax():
+    script = """
+import sys
+from abstract_play.cli import main
+try:
+    main(["train", "--help"])
+finally:
+    assert "jax" not in sys.modules
+"""
+    text = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert all(f"--{field.name.replace('_', '-')}" in text for field in fields(Config) if field.name != "game")
+    assert "Gamma." in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train zrok1", "Did you mean 'zork1'"),
+        ("train damaged.z5", "damaged.z5"),
+        ("train --steps -5", "steps must be above 0"),
+        ("train --steps many", "--steps"),
+        ("train --preset best", "--preset"),
+        ("train --learning-rat 1", "--learning-rat"),
+        ("train --out .", "already holds something else"),
+        ("train --out damaged.z5", "is a file"),
+        ("train --out damaged.z5/run", "damaged.z5"),
+        ("evaluate .", "not a run folder"),
+        ("play --agent nowhere", "not a run folder"),
+        ("games zrok1", "Did you mean 'zork1'"),
+    ],
+)
+def test_bad_input_gets_one_line_and_writes_nothing(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "damaged.z5").write_bytes(find_story().path.read_bytes()[:5000])
+    with pytest.raises(SystemExit) as stopped:
+        main(arguments.split())
+    out, error = capsys.readouterr()
+    assert stopped.value.code and not out
+    assert message in error and error.count("\n") == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["damaged.z5"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "message"), [("{", "damaged"), ("{}", "does not describe"), ('{"format_version": 99}', "later version")]
+)
+def test_an_unreadable_run_is_refused(stored, message, tmp_path, capsys):
+    (tmp_path / "config.json").write_text(stored)
+    with pytest.raises(SystemExit):
+        main(["train", "--out", str(tmp_path)])
+    assert message in capsys.readouterr().err
+    assert (tmp_path / "config.json").read_text() == stored
+
+
+def test_evaluate_prints_only_json(trained, capsys):
+    main(["evaluate", str(trained), "--episodes", "2", "--game-seed", "7", "--json"])
+    result = json.loads(capsys.readouterr().out)
+    assert [episode["game_seed"] for episode in result["episodes"]] == [7, 7]
+    assert result["mean"] == sum(episode["score"] for episode in result["episodes"]) / 2
+
+
+def test_play_ranks_commands_and_survives_a_refused_one(trained, capsys, monkeypatch):
+    main(["evaluate", str(trained), "--episodes", "1", "--json"])
+    best = json.loads(capsys.readouterr().out)["episodes"][0]["commands"][0]
+    monkeypatch.setattr(sys, "stdin", io.StringIO("back\\slash\n\nscore\n"))
+    main(["play", "--agent", str(trained)])
+    shown = capsys.readouterr().out
+    assert f"Valid: {best} (" in shown and f"> {best}\n" in shown and "out of a possible 100" in shown
+
+
+def test_games_lists_the_suite_and_the_bundled_game(capsys):
+    main(["games"])
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["lighthouse", *SUITE]
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15), (signal.SIGKILL, -9)])
+def test_a_stopped_run_resumes_to_the_same_episodes(trained, tmp_path, number, status):
+    arguments = ["train", *FLAGS, "--out", str(tmp_path)]
+    killed = number == signal.SIGKILL
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # Or a background job's child would ignore it.
+    process = subprocess.Popen(
+        [sys.executable, "-m", "abstract_play", *arguments, "--checkpoint-minutes", "0.0001" if killed else "100"]
+    )
+    signal.signal(signal.SIGINT, handler)
+    try:
+        deadline = time.monotonic() + 120
+        while not any(path.stat().st_size for path in tmp_path.glob("metrics.jsonl")):
+            assert process.poll() is None and time.monotonic() < deadline
+            time.sleep(0.01)
+        process.send_signal(number)
+        assert process.wait(120) == status
+    finally:
+        process.kill()
+    assert (
+        killed
+        or (tmp_path / "checkpoints" / str(json.loads((tmp_path / "summary.json").read_text())["env_steps"])).exists()
+    )
+
+    main([*arguments, "--steps", "400"])
+    assert (tmp_path / "episodes.jsonl").read_text().startswith((trained / "episodes.jsonl").read_text())
