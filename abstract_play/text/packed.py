@@ -135,7 +135,7 @@ def _recur_backward(dtype: str, saved: tuple, d_states: Array) -> tuple:
     transposed = kernel.mT
 
     def scale(d_after: Array, slopes: Array) -> Array:
-        return (d_after[:, None] * slopes).reshape(-1, 3 * size)
+        return _apart(d_after[:, None] * slopes).reshape(-1, 3 * size)
 
     def undo_chunk(done: Array, gradients: tuple) -> tuple:
         d_states, d_table, d_kernel, d_bias = gradients
@@ -220,19 +220,19 @@ def _cross_entropy_forward(
         wanted_logits = logits.at[wanted, jnp.arange(CHUNK, dtype=jnp.uint32)].get(mode="promise_in_bounds")
 
         def undo_tile(tile: Array, gradients: tuple) -> tuple:
-            d_hidden_columns, d_kernel, d_bias = gradients
+            d_hidden, d_kernel, d_bias = gradients
             is_wanted = jnp.arange(WORD_TILE, dtype=jnp.uint32)[:, None] == _apart(wanted - tile * WORD_TILE)
             scores = _apart(_rows(logits, tile * WORD_TILE, WORD_TILE))
             d_scores = _apart((jnp.exp(scores - log_total) - is_wanted) * weights)
             return (
-                d_hidden_columns + matmul(_apart(kernel(gru, tile)).T, d_scores, dtype),
+                d_hidden + matmul(d_scores.T, _apart(kernel(gru, tile)), dtype),
                 _add_at(d_kernel, group * tiles + tile, matmul(d_scores, hidden, dtype)),
                 _add_at(d_bias, group * tiles + tile, d_scores.sum(1)),
             )
 
-        d_hidden_columns, d_kernel, d_bias = _loop(tiles_used, undo_tile, (jnp.zeros((size, CHUNK)), d_kernel, d_bias))
+        d_hidden, d_kernel, d_bias = _loop(tiles_used, undo_tile, (jnp.zeros((CHUNK, size)), d_kernel, d_bias))
         losses = _add_at(losses, group, jnp.sum(weights * (log_total - wanted_logits)))
-        return losses, _put(d_states, start_rows + first, d_hidden_columns.T), d_kernel, d_bias, logits
+        return losses, _put(d_states, start_rows + first, d_hidden), d_kernel, d_bias, logits
 
     zeros = [groups, states.shape, (groups * tiles, WORD_TILE, size), (groups * tiles, WORD_TILE), (words, CHUNK)]
     losses, d_states, d_kernel, d_bias, _ = _loop(tape.chunks, score_chunk, tuple(map(jnp.zeros, zeros)))

@@ -17,7 +17,7 @@ from abstract_play.text.store import END, Lists, positions
 
 LANES = 8  # Enough for a matrix product at full rate, and few enough that one long text leaves little padding.
 CHUNK = 128  # Rows whose gates and gradients stay in the processor's cache together.
-WORD_CHUNK = 32
+WORD_CHUNK = 64
 
 
 class Tape(NamedTuple):
@@ -113,9 +113,9 @@ class _Writer:
         self.next_group()
         return word_rows - self.start_rows
 
-    def finish(self, capacities: Capacities, name: str, least_rows: int) -> Tape:
+    def finish(self, capacities: Capacities, name: str, least_rows: int, least_words: int) -> Tape:
         rows = capacities.fit(f"{name}_rows", len(self.grus) * CHUNK, max(least_rows, CHUNK))
-        words = capacities.fit(f"{name}_words", len(self.word_grus) * WORD_CHUNK, 1024)
+        words = capacities.fit(f"{name}_words", len(self.word_grus) * WORD_CHUNK, least_words)
         return Tape(
             parents=pad_to(np.concatenate(self.parents), rows),
             inputs=pad_to(np.concatenate(self.inputs), rows),
@@ -154,7 +154,7 @@ def pack_texts(
         words = texts.join(ids)[positions(lengths) >= np.repeat(shared, lengths)]
         writer.write(gru, words, lengths - shared, rows, parents)
         last_rows.append(last.astype(np.uint32))
-    return writer.finish(capacities, "encoder", least_rows), last_rows
+    return writer.finish(capacities, "encoder", least_rows, least_words=2048), last_rows
 
 
 def _common_words(left: bytes, right: bytes) -> int:
@@ -182,7 +182,7 @@ def pack_targets(
         places = writer.write(group.gru, inputs, lengths + 1, rows, number * starts + group.starts)
         written.append((places, np.insert(words, ends, END), np.repeat(group.weights, lengths + 1)))
         chunk_groups += [number] * (len(writer.grus) - len(chunk_groups))
-    tape = writer.finish(capacities, "decoder", least_rows)
+    tape = writer.finish(capacities, "decoder", least_rows, least_words=1024)
     targets, weights = np.zeros_like(tape.parents), np.zeros(len(tape.parents), np.float32)
     for places, own_targets, own_weights in written:
         targets[places], weights[places] = own_targets, own_weights
