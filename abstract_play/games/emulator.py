@@ -3,7 +3,18 @@
 import os
 import re
 import weakref
-from ctypes import CFUNCTYPE, Structure, c_char_p, c_int, c_size_t, c_void_p, cast, create_string_buffer, memset, string_at
+from ctypes import (
+    CFUNCTYPE,
+    Structure,
+    c_char_p,
+    c_int,
+    c_size_t,
+    c_void_p,
+    cast,
+    create_string_buffer,
+    memset,
+    string_at,
+)
 from tempfile import NamedTemporaryFile
 from threading import get_ident
 from typing import Any, NamedTuple

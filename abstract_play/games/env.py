@@ -38,7 +38,9 @@ class Protocol:
         if self.max_moves is not None and not (isinstance(self.max_moves, Integral) and self.max_moves > 0):
             raise UserError(f"max_moves is a positive whole number, or None for no limit, not {self.max_moves!r}.")
         seed = self.game_seed
-        if seed not in (None, "random", self.default_seed) and not (isinstance(seed, Integral) and 0 < seed <= _MAX_SEED):
+        if seed not in (None, "random", self.default_seed) and not (
+            isinstance(seed, Integral) and 0 < seed <= _MAX_SEED
+        ):
             raise UserError(
                 f"game_seed is 'random' or a whole number from 1 to {_MAX_SEED}, not {seed!r}. Jericho could not "
                 f"replay others: it reads 0 as this game's default, {self.default_seed}, and -1 as the clock."

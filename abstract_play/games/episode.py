@@ -59,7 +59,9 @@ class GameState(NamedTuple):
 
     @classmethod
     def from_json(cls, text: str) -> "GameState":
-        sha256, seed, moves, view, *flags = json.loads(text, object_hook=lambda data: zlib.decompress(b64decode(data["zip"])))
+        sha256, seed, moves, view, *flags = json.loads(
+            text, object_hook=lambda data: zlib.decompress(b64decode(data["zip"]))
+        )
         snapshot = Snapshot(*view[0])
         return cls(sha256, seed, moves, View(snapshot._replace(random=tuple(view[0][-2])), *view[1:]), *flags)
 
@@ -102,7 +104,9 @@ class Episode:
         if emulator.halted and not emulator.quit:
             return self.halt()
         view = self._game.view(emulator, text)
-        self._state = state._replace(moves=state.moves + 1, view=view, terminated=self._game.rules.ended(emulator, text))
+        self._state = state._replace(
+            moves=state.moves + 1, view=view, terminated=self._game.rules.ended(emulator, text)
+        )
         return float(view.score - state.view.score)
 
     def halt(self) -> float:

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from enum import Flag, auto
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise, product
@@ -15,14 +15,19 @@ from abstract_play.games.objects import ObjectTable, infocom_value
 from abstract_play.games.story import Story, Word, word_at
 
 
-class Slot(Enum):
-    THING = auto()
+class Slot(Flag):
+    """What may fill a gap in a command, beyond one thing in sight."""
+
+    THING = 0
     MANY = auto()  # several things, so also "all"
+    HELD = auto()  # only what the player holds, or the parser can take first
     CREATURE = auto()
     TOPIC = auto()  # any words, or things out of sight
 
 
-_INFORM_SLOTS = (Slot.THING,) * 2 + (Slot.MANY,) * 4 + (Slot.CREATURE,) + (Slot.TOPIC,) * 3
+_INFORM_SLOTS: tuple[Slot, ...]
+_INFORM_SLOTS = (Slot.THING, Slot.HELD, Slot.MANY, Slot.MANY | Slot.HELD, Slot.MANY, Slot.MANY, Slot.CREATURE)
+_INFORM_SLOTS += (Slot.TOPIC,) * 3
 _COMPASS = ("north", "south", "east", "west", "northeast", "northwest", "southeast", "southwest", "up", "down")
 _OTHER_WAYS = ("enter", "exit", "in", "out", "ne", "nw", "se", "sw")
 WAYS = _COMPASS + _OTHER_WAYS
@@ -39,6 +44,10 @@ class Template:
     action: int = -1  # templates with one action and the same slots are synonyms; -1 is a direction
     synonym: bool = False  # an earlier template means the same
 
+    @property
+    def takes_all(self) -> bool:
+        return any(Slot.MANY in slot for slot in self.slots[:1])
+
 
 @cache
 def _verb_counts() -> dict[str, int]:
@@ -50,7 +59,9 @@ def read_templates(story: Story, objects: ObjectTable) -> list[Template]:
     """Every way to give a command within the story, the plainest wording first."""
     counts = _verb_counts()
     # The dictionary cuts "extinguish" to "exting". The commonest typed word with that stem restores it.
-    spelling = {typed[: story.word_length]: typed for typed in sorted(counts, key=counts.__getitem__) if typed.isalpha()}
+    spelling = {
+        typed[: story.word_length]: typed for typed in sorted(counts, key=counts.__getitem__) if typed.isalpha()
+    }
     verbs: dict[int, list[Word]] = defaultdict(list)
     for word in story.words.values():
         if number := infocom_value(word, 0x40, 1) if story.is_infocom else word.data[0] & 1 and word.data[1]:
@@ -64,11 +75,18 @@ def read_templates(story: Story, objects: ObjectTable) -> list[Template]:
         names = [spelling.get(word.text, word.text) for word in words if is_typable(word.text)]
         verb = max(names, key=lambda name: (len(name) > 1, counts.get(name, 0)), default="")
         meta = not story.is_infocom and all(word.data[0] & 2 for word in words)
-        if not verb or meta or verb in (*ILLEGAL_ACTIONS, "undo") or any(name[:6] in _ABOUT_THE_PROGRAM for name in names):
+        if (
+            not verb
+            or meta
+            or verb in (*ILLEGAL_ACTIONS, "undo")
+            or any(name[:6] in _ABOUT_THE_PROGRAM for name in names)
+        ):
             continue
         for action, tokens in lines[addresses[number]]:
             slots = tuple(token for token in tokens if isinstance(token, Slot))
-            text = " ".join([verb, *("{}" if isinstance(token, Slot) else spelling.get(token, token) for token in tokens)])
+            text = " ".join(
+                [verb, *("{}" if isinstance(token, Slot) else spelling.get(token, token) for token in tokens)]
+            )
             if len(slots) <= 2 and all(isinstance(token, Slot) or is_typable(token) for token in tokens):
                 ranked.append(((len(slots), len(tokens), -counts.get(verb, 0)), Template(text, slots, action)))
     templates = {way: Template(way) for way in _directions(story, objects)}
@@ -78,7 +96,7 @@ def read_templates(story: Story, objects: ObjectTable) -> list[Template]:
             meaning = template.action, template.slots
             templates[template.text] = replace(template, synonym=meaning in meanings)
             meanings.add(meaning)
-        elif Slot.MANY in template.slots:
+        elif template.takes_all:
             templates[template.text] = replace(templates[template.text], slots=template.slots)
     return list(templates.values())
 
@@ -107,7 +125,9 @@ def _directions(story: Story, objects: ObjectTable) -> list[str]:
 def _read_lines(story: Story, starts: list[int]) -> dict[int, list[_Line]]:
     """The lines of the verbs at `starts`. Each compiler has an older format, with eight bytes a line, and a newer."""
     data, ordered = story.data, sorted(set(starts))
-    fixed_width = 2 * sum(later - at in (1 + 8 * data[at], 2 + 8 * data[at]) for at, later in pairwise(ordered)) >= len(ordered)
+    fixed_width = 2 * sum(later - at in (1 + 8 * data[at], 2 + 8 * data[at]) for at, later in pairwise(ordered)) >= len(
+        ordered
+    )
     if story.is_infocom:
         prepositions = _infocom_prepositions(story)
         return {at: list(_infocom_lines(data, at, prepositions, fixed_width)) for at in ordered}
@@ -132,7 +152,7 @@ def _infocom_lines(data: bytes, at: int, prepositions: dict[int, str], fixed_wid
         tokens: list[str | Slot] = []
         for number, allowed in parts[:slots]:
             tokens += [prepositions.get(number, "?")] if number else []
-            tokens.append(Slot.MANY if allowed & 4 else Slot.THING)
+            tokens.append((Slot.MANY if allowed & 4 else Slot.THING) | (Slot.HELD if allowed & 10 else Slot.THING))
         yield action, tokens
         at += size
 
@@ -186,7 +206,7 @@ def add_listed_templates(templates: list[Template], listed: list[str], story: St
         return text.split()[0][: story.word_length], text.count("{}")
 
     known = {stem(template.text) for template in templates}
-    texts = dict.fromkeys(text.replace("OBJ", "{}") for text in listed)
+    texts = dict.fromkeys(text.replace("OBJ", "{}") for text in listed if text != "take all")
     added = [
         Template(text, (Slot.MANY,) * text.count("{}"), action=1024 + index)
         for index, text in enumerate(texts)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from zlib import crc32
 
 from abstract_play.games.game import Game, View
-from abstract_play.games.grammar import Slot
 from abstract_play.games.memory import Memory
 from abstract_play.games.scene import Scene, Thing
 
@@ -36,7 +35,15 @@ class Planner:
         by_slots = [[template for template in game.templates if len(template.slots) == n] for n in range(3)]
         self.every = [[t.text for t in same] for same in by_slots]
         self.primary = [[t.text for t in same if not t.synonym] for same in by_slots]
-        self._with_all = [[t.text for t in same if Slot.MANY in t.slots[:1] and not t.synonym] for same in by_slots]
+        self._with_all = [[t.text for t in same if t.takes_all and not t.synonym] for same in by_slots]
+        # Two things are first tried in the roles that suit the one in hand: "unlock door with key", "put key in box".
+        tools = [text for text in self.primary[2] if text.endswith((" with {}", " using {}"))]
+        either = [text for text in self.primary[2] if text.endswith(("{} {}", " from {}")) or text.startswith("fill ")]
+        self._by_hand = {
+            (True, True): self.primary[2],
+            (True, False): [text for text in self.primary[2] if text not in tools or text in either],
+            (False, True): tools + either,
+        }
         self.ranks = {template.text: rank for rank, template in enumerate(game.templates)}
         self._directions = [template.text for template in game.templates if template.action < 0]
 
@@ -44,25 +51,29 @@ class Planner:
         get = self.memory.entries.get
         portable = {thing.identity for thing in scene.things if thing.held or _TAKE in get(thing.identity, ())}
         fixtures = digest(thing.condition for thing in scene.things if thing.identity not in portable)
-        setting = f"{scene.place} {view.progress.hex()} {fixtures}"
+        setting = f"{scene.place} {fixtures}"
         yield self._bare(view, scene, setting)
         yield from self._singles(view, scene, setting, portable)
         yield from self._pairs(scene, portable)
 
     def resweep(self, group: Group) -> Sequence[str]:
-        return (self._with_all if ALL in group.things else self.every if len(group.things) < 2 else self.primary)[len(group.things)]
+        return (self._with_all if ALL in group.things else self.every if len(group.things) < 2 else self.primary)[
+            len(group.things)
+        ]
 
-    def learn(self, group: Group, pattern: str, plainest: bool) -> None:
-        """Notes that a pattern had an effect. Only the plainest command for an effect says much of other things."""
+    def learn(self, group: Group, pattern: str, touched: set[str]) -> None:
+        """Notes that a pattern had an effect on the `touched` objects, and whether it promises one on other things."""
         memory, things = self.memory, group.things
         if pattern in memory.entries.get(group.subject, ()):
             return
         memory.add(group.subject, pattern)
-        if ALL in things or pattern in self._directions:
+        if ALL in things or pattern in self._directions or pattern not in self.ranks:
             return
-        if len(things) == 2:
+        memory.add(f"proven {len(things)}", pattern)
+        # A box takes any thing, but that a lamp breaks when thrown at the box says nothing of the box.
+        if len(things) == 2 and things[1].identity in touched:
             memory.add(f"*|{things[1].identity}", pattern)
-        elif plainest and pattern in self.every[len(things)]:
+        elif len(things) < 2 and touched and all(thing.identity in touched for thing in things):
             memory.vote(f"common {[thing.held for thing in things]}", pattern, group.subject, _COMMON_AFTER)
 
     def _known(self, subject: str, wider: str) -> Sequence[str]:
@@ -72,40 +83,57 @@ class Planner:
     def _bare(self, view: View, scene: Scene, setting: str) -> Group:
         is_new, room = self.memory.is_new, f"room {scene.room}"
         sweep: Sequence[str] = ()
-        if is_new(f"0 {setting} {view.score}"):
-            sweep = self.primary[0] if is_new(f"0 {setting}") else self._directions[:12]
-            sweep = self.every[0] if is_new(f"0 {room}") else sweep
+        if is_new(f"0 {setting}") | is_new(f"0 {room} {view.progress.hex()}"):
+            sweep = (*self._directions[:12], *self.memory.entries.get("proven 0", ()))
+        if is_new(f"0 {scene.place} {view.score}"):
+            sweep = self.every[0] if is_new(f"0 {room}") else self.primary[0]
         carried = digest(thing.condition for thing in scene.things if thing.held)
-        return Group(room, (), f"{setting} {carried}", self._known(room, "common []"), sweep)
+        return Group(room, (), f"{setting} {view.progress.hex()} {carried}", self._known(room, "common []"), sweep)
 
     def _singles(self, view: View, scene: Scene, setting: str, portable: set[str]) -> Iterator[Group]:
         is_new, load = self.memory.is_new, sum(thing.held for thing in scene.things)
-        where = f"{scene.place} {view.progress.hex()}"
+        where, proven = f"{scene.place} {view.progress.hex()}", self.memory.entries.get("proven 1", ())
         for thing in scene.things:
-            # What is carried may matter to any room; what is fixed may answer to the rest of its room.
-            around = scene.room if thing.held else "" if thing.identity in portable else setting
-            sweep = self.primary[1] if is_new(f"1 {thing.condition}") | is_new(f"1 {thing.name} {around}") else ()
-            if sweep and is_new(f"1 {thing.identity}!"):
-                sweep = self.every[1]
-            context = f"{where} {0 if thing.held else load} {thing.state}"
-            yield Group(thing.identity, (thing,), context, self._known(thing.identity, f"common [{thing.held}]"), sweep)
+            is_fixed = thing.identity not in portable
+            # What is carried may matter in any room. What is fixed may answer to a change in the rest of its room.
+            changed = is_fixed and is_new(f"1 {thing.name} {setting}") | is_new(f"1 {thing.name} {view.progress.hex()}")
+            sweep: Sequence[str] = proven if changed else ()
+            if is_new(f"1 {thing.condition}") | ((is_fixed or thing.held) and is_new(f"1 {thing.name} {scene.room}")):
+                sweep = self.every[1] if thing.in_tree and is_new(f"1 {thing.identity}!") else self.primary[1]
+            usual = self._known(thing.identity, f"common [{thing.held}]")
+            # Full hands stop a thing from being taken.
+            context = where if is_fixed else scene.place if thing.held else f"{scene.place} {load}"
+            yield Group(thing.identity, (thing,), f"{context} {thing.state}", usual, sweep)
 
     def _pairs(self, scene: Scene, portable: set[str]) -> Iterator[Group]:
         get, is_new = self.memory.entries.get, self.memory.is_new
         for second in scene.things:
             shared = f"*|{second.identity}"
             # One held and one loose thing stand for the rest when the second thing changes, as when a box is opened.
-            scouts = {first.held: first for first in scene.things if first.in_tree and first.identity in portable and first is not second}
+            scouts = {
+                first.held: first
+                for first in scene.things
+                if first.in_tree and first.identity in portable and first is not second
+            }
             scouting = [first for held, first in scouts.items() if is_new(f"2 {second.condition} {held}")]
             for first in scene.things:
                 if first is second:
                     continue
                 subject = f"{first.identity}|{second.identity}"
                 usual = self._known(subject, shared) if first.identity in portable else get(subject, ())
-                is_first = (first.held or second.held) and is_new(f"2 {subject}")
-                if is_first or usual or first in scouting:
-                    sweep = self.primary[2] if is_first or first in scouting else ()
+                sweep = self.primary[2] if first in scouting else ()
+                if (first.held or second.held) and is_new(f"2 {subject} {first.held} {second.held}"):
+                    sweep = sweep or self._untried(subject, first, second)
+                if usual or sweep:
                     yield Group(subject, (first, second), f"{first.state}|{second.state}", usual, sweep)
+
+    def _untried(self, subject: str, first: Thing, second: Thing) -> list[str]:
+        """The patterns that suit a pair as it is held now, less those tried when it was held another way."""
+        tried: set[str] = set()
+        for (first_held, second_held), patterns in self._by_hand.items():
+            if f"2 {subject} {first_held} {second_held}" in self.memory.entries:
+                tried.update(patterns)
+        return [pattern for pattern in self._by_hand[first.held, second.held] if pattern not in tried]
 
     def groups_with_all(self, scene: Scene, offered: Iterable[tuple[Group, str]]) -> Iterator[Group]:
         """What "all" does follows from what the same patterns do to single things, so it is planned after them."""
@@ -115,7 +143,8 @@ class Planner:
                 counts = tally.setdefault(group.things[1] if len(group.things) == 2 else None, {})
                 counts[pattern] = min(counts.get(pattern, 0) + 1, 2)
         is_new, load = self.memory.is_new, min(sum(thing.held and thing.in_tree for thing in scene.things), 2)
-        context = f"all {scene.place} {load} {tally.get(None)}"
+        loose = sum(thing.in_tree and not thing.held for thing in scene.things)
+        context = f"all {scene.place} {load} {loose} {tally.get(None)}"
         sweep = self._with_all[1] if is_new(f"all {scene.room} {load}") else ()
         yield Group("all", (ALL,), context, self.memory.entries.get("all", ()), sweep)
         for second in scene.things:
@@ -123,4 +152,6 @@ class Planner:
             usual = self._known(subject, f"*|{second.identity}")
             sweep = self._with_all[2] if is_new(f"all {load} {second.condition}.{second.contents}") else ()
             if usual or sweep:
-                yield Group(subject, (ALL, second), f"all {load} {second.state} {tally.get(second)}", usual, sweep)
+                yield Group(
+                    subject, (ALL, second), f"all {load} {loose} {second.state} {tally.get(second)}", usual, sweep
+                )

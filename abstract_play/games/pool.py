@@ -122,7 +122,9 @@ class GamePool(VectorEnv):
             for state in chosen.values()
         )
         if len(states) != self.num_envs or not playable:
-            raise UserError(f"set_states takes {self.num_envs} entries: None, or unfinished states of {self.story.name}.")
+            raise UserError(
+                f"set_states takes {self.num_envs} entries: None, or unfinished states of {self.story.name}."
+            )
         self._dispatch(jobs := [Job(index, state=state) for index, state in chosen.items()])
         for job, result in zip(jobs, self._collect(), strict=True):
             self._replays[job.index], self._observed[job.index] = job, result.observed
@@ -132,7 +134,11 @@ class GamePool(VectorEnv):
         """Everything that `load_state_dict` needs to go on exactly, as JSON values."""
         self._require_idle()
         episodes = [
-            {"start": job.state.to_json() if job.state else job.game_seed, "commands": list(job.history), "shows": shown}
+            {
+                "start": job.state.to_json() if job.state else job.game_seed,
+                "commands": list(job.history),
+                "shows": shown,
+            }
             for job, shown in zip(self._replays, self._observed, strict=True)
         ]
         return {
@@ -227,7 +233,9 @@ class GamePool(VectorEnv):
         jobs = {replay.index: replay._replace(observe=False) for replay in self._share_of(number, self._replays)}
         for job in share:
             replay, starts = jobs[job.index], job.state is not None or job.game_seed is not None
-            jobs[job.index] = job if starts else replay._replace(command=job.command, next_seed=job.next_seed, observe=job.observe)
+            jobs[job.index] = (
+                job if starts else replay._replace(command=job.command, next_seed=job.next_seed, observe=job.observe)
+            )
         while True:
             self._workers[number].close()
             worker = self._workers[number] = Worker(self._settings, self._memory.as_facts())

@@ -63,7 +63,7 @@ class Surveyor:
 
             def ordered(words: list[str], spelt: dict[str, str] = spelt) -> list[tuple[str, str]]:
                 order = dict.fromkeys([*(word for word in spelt if word in words), *words])
-                return [(word, spelt.get(word, word).strip()) for word in order if word not in _FILLER]
+                return [(word, spelt.get(word, word)) for word in order if word not in _FILLER]
 
             self._nouns.append(ordered(nouns))
             self._qualifiers.append(ordered(adjectives if story.is_infocom else nouns))
@@ -109,8 +109,8 @@ class Surveyor:
             state = f"{condition}.{contents[number]}{where[number]} {phrase}"
             found.append(Thing(phrase, held, str(number), name, condition, state, True, contents[number]))
         for word, phrase in mentions.items():
-            owners = self._owners.get(word, ())
-            if word not in taken or any(number not in where for number in owners):
+            if word not in taken:
+                owners = self._owners.get(word, ())
                 held = word in carried
                 name = f"{word}-{'h' if held else room}"
                 condition = f"{name}.{crc32(repr([attributes(number) for number in owners]).encode()):x}"
@@ -138,7 +138,11 @@ class Surveyor:
         """Dictionary entry -> spelling, for the nouns and adjectives in a text. In "white house", "house" is first."""
         story = self._game.story
         entries = ((story.lookup(typed), typed) for typed in reversed(words_of(text)) if typed not in _FILLER)
-        return {word.text: typed for word, typed in entries if word and len(typed) > 1 and names_things(story, word) and word not in self._directions}
+        return {
+            word.text: typed
+            for word, typed in entries
+            if word and len(typed) > 1 and names_things(story, word) and word not in self._directions
+        }
 
     def _choose_phrases(self, numbers: tuple[int, ...]) -> tuple[list[str], set[str], set[int]]:
         """A phrase for each object that fits no other, where there is one. Also the words that they account for."""
@@ -149,7 +153,9 @@ class Surveyor:
             noun, phrase = self._nouns[number][0]
             if users[noun] > 1:
                 rivals = [own for other, own in zip(numbers, words, strict=True) if other != number and noun in own]
-                options = [(word, f"{typed} {phrase}") for word, typed in self._qualifiers[number]] + self._nouns[number]
+                options = [(word, f"{typed} {phrase}") for word, typed in self._qualifiers[number]] + self._nouns[
+                    number
+                ]
                 unique = [typed for word, typed in options if not any(word in own for own in rivals)]
                 phrase = unique[0] if unique else phrase
                 vague |= set() if unique else {number}

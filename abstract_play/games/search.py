@@ -4,11 +4,10 @@ from abstract_play.games.game import Game, View
 from abstract_play.games.memory import Memory
 from abstract_play.games.planner import Planner
 from abstract_play.games.scene import Scene, Surveyor
-from abstract_play.games.trial import Trial, stats
+from abstract_play.games.trial import Trial
 
 
 class FastSearch:
-    stats=stats
     def __init__(self, game: Game, memory: Memory) -> None:
         self.game, self.memory = game, memory
         self._surveyor, self._planner = Surveyor(game, memory), Planner(game, memory)
@@ -23,8 +22,7 @@ class FastSearch:
         trial.settle(self._planner.groups(view, scene))
         trial.settle(self._planner.groups_with_all(scene, trial.offered().values()))
         commands = tuple(trial.offered())
-        self.last=scene,trial
-        return (*commands, "wait") if trial.idle or not commands else commands
+        return tuple(dict.fromkeys((*commands, *trial.idle.values()))) or ("wait",)
 
     def _answers(self, view: View) -> tuple[str, ...]:
         """The game wants a key or an answer, not a command. Offers the usual ones that it tells apart."""

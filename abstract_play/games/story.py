@@ -86,7 +86,7 @@ class Story:
             elif code >= 6:
                 text += self._alphabets[26 * shift + code - 6]
             shift = code - 3 if code in (4, 5) else 0
-        return text.rstrip()
+        return text
 
     def _read_dictionary(self) -> dict[str, Word]:
         at = word_at(self.data, 0x08)
@@ -95,7 +95,7 @@ class Story:
         if size <= text_bytes or at + 3 + count * size > len(self.data):
             raise IndexError("the dictionary runs past the end of the file")
         words = (
-            Word(self.decode(entry, text_bytes // 2), entry, self.data[entry + text_bytes : entry + size])
+            Word(self.decode(entry, text_bytes // 2).rstrip(), entry, self.data[entry + text_bytes : entry + size])
             for entry in range(at + 3, at + 3 + count * size, size)
         )
         return {word.text: word for word in words}

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from random import Random
 from zlib import crc32
 
-from abstract_play.games.game import View
+from abstract_play.games.game import Effect, View
 from abstract_play.games.planner import ALL, Group, Planner
 
 _LABEL_LENGTH = 8
@@ -18,8 +18,7 @@ _UNSTABLE = "?" * _LABEL_LENGTH
 _FIRST_CHECKS, _CHECKS_PER_ERROR = 3, 10
 # How often a group is swept again, by its number of things. This finds what a first sweep came too early for.
 _RESWEEP_CHANCE = (0.004, 0.002, 0.0004)
-import collections
-stats=collections.Counter()
+
 
 class Trial:
     def __init__(self, planner: Planner, view: View, room: int) -> None:
@@ -28,9 +27,15 @@ class Trial:
         self._room = room
         # Seeded by the state, so that a search needs no state of its own.
         self._random = Random(crc32(view.snapshot.ram)).random
-        self.idle = self.game.effect(view, self.game.attempt(view, "wait"))
+        # What happens by itself -> a command that lets it happen. In Infocom's games, `wait` lasts several turns.
+        self.idle: dict[Effect, str] = {}
+        for command in ("wait", "inventory"):
+            if not (effect := self.game.effect(view, self.game.attempt(view, command))):
+                break
+            self.idle.setdefault(effect, command)
         self._origins: dict[str, tuple[Group, str]] = {}
         self._labels: dict[str, str] = {}
+        self._touched: dict[str, set[str]] = {}
         self._tried: set[str] = set()
 
     def offered(self) -> dict[str, tuple[Group, str]]:
@@ -52,7 +57,6 @@ class Trial:
             for command in [command for command in self._labels if command not in self._tried]:
                 things = self._origins[command][0].things
                 if not things or things[0] in involved or ALL in involved:
-                    stats['re']+=1
                     self._try(command)
         plainest = self._plainest()
         for plan in examined:
@@ -63,10 +67,13 @@ class Trial:
         reply = self.game.attempt(self.view, command)
         effect = self.game.effect(self.view, reply)
         # As in Jericho, a command that takes something on the way is left out: `take` offers that part.
-        if effect is None or effect == self.idle or "(Taken)" in (reply or ""):
+        if effect is None or effect in self.idle or "(Taken)" in (reply or ""):
             return None
+        self._touched[command] = {str(n) for number, _, parent in effect.change for n in (number, parent)}
         # Dropping a thing has one label in every room.
-        change = [(number, flips, "here" if parent == self._room else parent) for number, flips, parent in effect.change]
+        change = [
+            (number, flips, "here" if parent == self._room else parent) for number, flips, parent in effect.change
+        ]
         return f"{crc32(repr((change, effect[1:])).encode()):08x}"
 
     def _try(self, command: str) -> bool:
@@ -81,7 +88,6 @@ class Trial:
         usual, sweep, size = group.usual, group.sweep, len(group.things)
         if not sweep and self._random() < _RESWEEP_CHANCE[size]:
             sweep = self._planner.resweep(group)
-            stats['resweep']+=len(sweep)
         if not usual and not sweep:
             return None
         # A longer list of usual patterns, or a world that moves by itself, makes the context a new one.
@@ -89,7 +95,6 @@ class Trial:
         entry, phrases = self._memory.entries.get(key), [thing.phrase for thing in group.things]
         known = None if entry is None else {value[_LABEL_LENGTH:]: value[:_LABEL_LENGTH] for value in entry}
         if known is None or sweep:
-            stats[f"u{size}"]+=len(usual);stats[f"s{size}"]+=len(group.sweep)
             return group, key, known, {pattern: pattern.format(*phrases) for pattern in (*usual, *sweep)}
         doubted, count = {}, self._memory.counts.get
         for pattern in (*usual, *(pattern for pattern in known if pattern not in usual)):
@@ -98,7 +103,6 @@ class Trial:
             budget = _FIRST_CHECKS + _CHECKS_PER_ERROR * count("errors " + tag, 0)
             if label == _UNSTABLE or self._random() * count("checks " + tag, 0) < budget:
                 doubted[pattern] = pattern.format(*phrases)
-                stats['unstable' if label==_UNSTABLE else 'check']+=1
             elif label:
                 command = pattern.format(*phrases)
                 self._origins[command], self._labels[command] = (group, pattern), label
@@ -119,16 +123,25 @@ class Trial:
         return plainest
 
     def _remember(
-        self, group: Group, key: str, known: Mapping[str, str] | None, tried: Mapping[str, str], plainest: Mapping[str, str]
+        self,
+        group: Group,
+        key: str,
+        known: Mapping[str, str] | None,
+        tried: Mapping[str, str],
+        plainest: Mapping[str, str],
     ) -> None:
         memory, working = self._memory, {}
         for pattern, command in tried.items():
             if label := self._labels.get(command):
-                # A synonym is worth keeping only if the plainer command needs some thing that it does not.
-                rival = self._origins[plainest[label]][0]
-                if plainest[label] == command or not (ALL in group.things or set(rival.things) <= set(group.things)):
+                touched, rival = self._touched.get(command, set()), self._origins[plainest[label]][0]
+                # A synonym is kept if it acts on its own things, and the plainer command needs one that it does not.
+                is_spare = set(rival.things) - set(group.things) and any(t.identity in touched for t in group.things)
+                if plainest[label] == command or (is_spare and ALL not in group.things):
                     working[pattern] = label
-                    self._planner.learn(group, pattern, plainest[label] == command)
+                    self._planner.learn(group, pattern, touched if plainest[label] == command else set())
+                elif rival.things == (ALL,) != group.things and ALL in group.things:
+                    # "take all from table" is "take all" only while the floor is bare.
+                    self._planner.learn(group, pattern, set())
         if known is None:
             memory.add(key, *(label + pattern for pattern, label in working.items()))
             return
