@@ -24,6 +24,11 @@ class View(NamedTuple):
     score: int
     progress: bytes
 
+    @property
+    def takes_commands(self) -> bool:
+        """False while the game waits for a key, or puts one question whatever is typed."""
+        return not self.snapshot.wants_key and self.look != self.inventory
+
 
 class Effect(NamedTuple):
     change: Change

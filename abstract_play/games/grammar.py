@@ -31,7 +31,7 @@ _INFORM_SLOTS += (Slot.TOPIC,) * 3
 _COMPASS = ("north", "south", "east", "west", "northeast", "northwest", "southeast", "southwest", "up", "down")
 _OTHER_WAYS = ("enter", "exit", "in", "out", "ne", "nw", "se", "sw")
 WAYS = _COMPASS + _OTHER_WAYS
-_ABOUT_THE_PROGRAM = {"quit", "restar", "restor", "save", "script", "unscri", "oops", "again"}
+_ABOUT_THE_PROGRAM = {"quit", "restar", "restor", "save", "script", "unscri", "oops", "again", "superb", "verbos"}
 
 # A grammar line: its action, and its prepositions and slots.
 _Line = tuple[int, list[str | Slot]]

@@ -24,7 +24,7 @@ class Group(NamedTuple):
     sweep: Sequence[str] = ()  # more to try now, as something is seen for the first time
 
 
-def digest(parts: Iterator[str]) -> str:
+def digest(parts: Iterable[str]) -> str:
     return f"{crc32(' '.join(parts).encode()):x}"
 
 
@@ -45,7 +45,7 @@ class Planner:
             (False, True): tools + either,
         }
         self.ranks = {template.text: rank for rank, template in enumerate(game.templates)}
-        self._directions = [template.text for template in game.templates if template.action < 0]
+        self.directions = [template.text for template in game.templates if template.action < 0]
 
     def groups(self, view: View, scene: Scene) -> Iterator[Group]:
         get = self.memory.entries.get
@@ -67,12 +67,13 @@ class Planner:
         if pattern in memory.entries.get(group.subject, ()):
             return
         memory.add(group.subject, pattern)
-        if ALL in things or pattern in self._directions or pattern not in self.ranks:
+        if ALL in things or pattern in self.directions or pattern not in self.ranks:
             return
         memory.add(f"proven {len(things)}", pattern)
         # A box takes any thing, but that a lamp breaks when thrown at the box says nothing of the box.
-        if len(things) == 2 and things[1].identity in touched:
-            memory.add(f"*|{things[1].identity}", pattern)
+        if len(things) == 2 and touched:
+            first, second = (thing.identity for thing in things)
+            memory.vote(f"*|{second}", pattern, first, 1 if second in touched else _COMMON_AFTER)
         elif len(things) < 2 and touched and all(thing.identity in touched for thing in things):
             memory.vote(f"common {[thing.held for thing in things]}", pattern, group.subject, _COMMON_AFTER)
 
@@ -83,8 +84,10 @@ class Planner:
     def _bare(self, view: View, scene: Scene, setting: str) -> Group:
         is_new, room = self.memory.is_new, f"room {scene.room}"
         sweep: Sequence[str] = ()
+        # A room's description comes first, and can show what no object does, such as a position within it.
+        setting += " " + digest([view.look[:120]])
         if is_new(f"0 {setting}") | is_new(f"0 {room} {view.progress.hex()}"):
-            sweep = (*self._directions[:12], *self.memory.entries.get("proven 0", ()))
+            sweep = (*self.directions[:12], *self.memory.entries.get("proven 0", ()))
         if is_new(f"0 {scene.place} {view.score}"):
             sweep = self.every[0] if is_new(f"0 {room}") else self.primary[0]
         carried = digest(thing.condition for thing in scene.things if thing.held)
@@ -97,7 +100,7 @@ class Planner:
             is_fixed = thing.identity not in portable
             # What is carried may matter in any room. What is fixed may answer to a change in the rest of its room.
             changed = is_fixed and is_new(f"1 {thing.name} {setting}") | is_new(f"1 {thing.name} {view.progress.hex()}")
-            sweep: Sequence[str] = proven if changed else ()
+            sweep: Sequence[str] = proven if changed | is_new(f"1 {thing.state}") else ()
             if is_new(f"1 {thing.condition}") | ((is_fixed or thing.held) and is_new(f"1 {thing.name} {scene.room}")):
                 sweep = self.every[1] if thing.in_tree and is_new(f"1 {thing.identity}!") else self.primary[1]
             usual = self._known(thing.identity, f"common [{thing.held}]")

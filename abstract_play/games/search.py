@@ -10,19 +10,20 @@ from abstract_play.games.trial import Trial
 class FastSearch:
     def __init__(self, game: Game, memory: Memory) -> None:
         self.game, self.memory = game, memory
-        self._surveyor, self._planner = Surveyor(game, memory), Planner(game, memory)
+        self._surveyor, self.planner = Surveyor(game, memory), Planner(game, memory)
 
     def __call__(self, view: View) -> tuple[str, ...]:
-        if view.snapshot.wants_key or view.look == view.inventory:
+        if not view.takes_commands:
             return self._answers(view)
-        return self._commands(view, self._surveyor.survey(view))
-
-    def _commands(self, view: View, scene: Scene) -> tuple[str, ...]:
-        trial = Trial(self._planner, view, scene.room)
-        trial.settle(self._planner.groups(view, scene))
-        trial.settle(self._planner.groups_with_all(scene, trial.offered().values()))
+        scene = self._surveyor.survey(view)
+        trial = self.begin_trial(view, scene)
+        trial.settle(self.planner.groups(view, scene))
+        trial.settle(self.planner.groups_with_all(scene, trial.offered().values()))
         commands = tuple(trial.offered())
         return tuple(dict.fromkeys((*commands, *trial.idle.values()))) or ("wait",)
+
+    def begin_trial(self, view: View, scene: Scene) -> Trial:
+        return Trial(self.planner, view, scene.room)
 
     def _answers(self, view: View) -> tuple[str, ...]:
         """The game wants a key or an answer, not a command. Offers the usual ones that it tells apart."""

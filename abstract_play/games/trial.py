@@ -67,14 +67,20 @@ class Trial:
         reply = self.game.attempt(self.view, command)
         effect = self.game.effect(self.view, reply)
         # As in Jericho, a command that takes something on the way is left out: `take` offers that part.
-        if effect is None or effect in self.idle or "(Taken)" in (reply or ""):
+        if reply is None or "(Taken)" in reply:
             return None
+        if effect is None or effect in self.idle:
+            return self.label_quiet(command, reply)
         self._touched[command] = {str(n) for number, _, parent in effect.change for n in (number, parent)}
         # Dropping a thing has one label in every room.
         change = [
             (number, flips, "here" if parent == self._room else parent) for number, flips, parent in effect.change
         ]
         return f"{crc32(repr((change, effect[1:])).encode()):08x}"
+
+    def label_quiet(self, command: str, reply: str) -> str | None:
+        """Names an effect that the objects do not show. Contexts do not show its cause either, so it starts with `~`."""
+        return None
 
     def _try(self, command: str) -> bool:
         self._tried.add(command)
@@ -97,11 +103,12 @@ class Trial:
         if known is None or sweep:
             return group, key, known, {pattern: pattern.format(*phrases) for pattern in (*usual, *sweep)}
         doubted, count = {}, self._memory.counts.get
+        quiet = self._memory.entries.get("~" + group.subject, ())
         for pattern in (*usual, *(pattern for pattern in known if pattern not in usual)):
             label = known.get(pattern)
             tag = f"{pattern} {label is None}"
             budget = _FIRST_CHECKS + _CHECKS_PER_ERROR * count("errors " + tag, 0)
-            if label == _UNSTABLE or self._random() * count("checks " + tag, 0) < budget:
+            if label == _UNSTABLE or pattern in quiet or self._random() * count("checks " + tag, 0) < budget:
                 doubted[pattern] = pattern.format(*phrases)
             elif label:
                 command = pattern.format(*phrases)
@@ -138,6 +145,8 @@ class Trial:
                 is_spare = set(rival.things) - set(group.things) and any(t.identity in touched for t in group.things)
                 if plainest[label] == command or (is_spare and ALL not in group.things):
                     working[pattern] = label
+                    if label[0] == "~":
+                        memory.add("~" + group.subject, pattern)
                     self._planner.learn(group, pattern, touched if plainest[label] == command else set())
                 elif rival.things == (ALL,) != group.things and ALL in group.things:
                     # "take all from table" is "take all" only while the floor is bare.
@@ -145,8 +154,9 @@ class Trial:
         if known is None:
             memory.add(key, *(label + pattern for pattern, label in working.items()))
             return
+        quiet = memory.entries.get("~" + group.subject, ())
         for pattern, command in tried.items():
-            if pattern in group.usual and known.get(pattern) != _UNSTABLE:
+            if pattern in group.usual and known.get(pattern) != _UNSTABLE and pattern not in quiet:
                 tag = f"{pattern} {pattern not in known}"
                 memory.count("checks " + tag)
                 if command not in self._labels if pattern in known else pattern in working:
