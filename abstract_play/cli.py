@@ -110,7 +110,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _parse(arguments: list[str]) -> Any:
-    commands = {"train": Train, "evaluate": Evaluate, "play": Play, "games": Games}
+    commands: dict[str, Any] = {"train": Train, "evaluate": Evaluate, "play": Play, "games": Games}
     try:
         with redirect_stderr(io.StringIO()) as complaint:
             return tyro.extras.subcommand_cli_from_dict(

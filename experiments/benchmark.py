@@ -22,7 +22,7 @@ from abstract_play.games.pool import usable_cores
 from abstract_play.skills.actor import Actor
 from abstract_play.skills.config import Config
 
-REPLAY_STEPS = {"zork1": 10_000, "spellbrkr": 2_000, "anchor": 2_000, "yomomma": 800}
+REPLAY_STEPS = {"zork1": 10_000, "spellbrkr": 1_200, "anchor": 1_200, "yomomma": 320}
 
 
 @cache

@@ -59,17 +59,16 @@ def start_up() -> dict[str, Any]:
 
 TRAINING: dict[str, dict[str, Any]] = {
     "paper": {"steps": 12_000},
-    "released": {"steps": 12_000, "preset": "released"},
-    "drrn": {"steps": 12_000, "preset": "drrn", "library": True},
-    "five_seeds": {"steps": 4_000, "seeds": 5},
-    "small": {"steps": 2_400},
-    "batch_640": {"steps": 1_600, "batch_size": 640, "log_every": 10},
+    "released": {"steps": 12_000, "preset": "released", "library": True},
+    "five_seeds": {"steps": 2_400, "seeds": 5},
+    "batch_640": {"steps": 1_200, "batch_size": 640, "log_every": 5},
     "envs_80": {"steps": 16_000, "num_envs": 80, "log_every": 10},
-    "replay_100000": {"steps": 2_400, "replay_size": 100_000},
+    "replay_100000": {"steps": 64_000, "num_envs": 80, "replay_size": 100_000},
 }
 
 
 def end_to_end(name: str) -> dict[str, Any]:
     """One of the runs above, from a cold start: compilation, checkpoints and evaluation are all in the time."""
     with tempfile.TemporaryDirectory() as empty:
-        return run_training(Path(empty), **{"log_every": 25} | TRAINING[name])
+        settings: dict[str, Any] = {"log_every": 25} | TRAINING[name]
+        return run_training(Path(empty), **settings)

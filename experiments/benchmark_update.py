@@ -21,7 +21,7 @@ from abstract_play.skills.engines import kernel_for, make_engine, packed_program
 from abstract_play.skills.profiling import useful_flops
 from abstract_play.text.capacity import Capacities
 
-BATCHES, ROUNDS = 8, 3
+BATCHES, ROUNDS = 6, 5
 
 
 def against_pytorch(actor: Actor) -> dict[str, Any]:
@@ -39,7 +39,8 @@ def against_pytorch(actor: Actor) -> dict[str, Any]:
         dispatches = rows[None] if kernel_for(config) == "padded" else rows[:, None]
 
         def run() -> np.ndarray:
-            running, metrics = None, []
+            running = None
+            metrics: list[np.ndarray] = []
             for own in dispatches:  # As in training, one update runs while the next is built.
                 queued = engine.update([actor.memory] * seeds, [actor.replay] * seeds, np.stack([own] * seeds))
                 metrics += [running()[0]] if running else []
@@ -57,11 +58,13 @@ def against_pytorch(actor: Actor) -> dict[str, Any]:
 
     threads = torch.get_num_threads()
     entries = {"jax": ours(config, 1), "jax_bfloat16": ours(replace(config, dtype="bfloat16"), 1)}
-    entries |= {f"torch_{count}_threads": theirs(count) for count in sorted({1, threads})}
     if kernel_for(config) == "padded":
         entries["jax_16_seeds"] = ours(config, 16)
     with reuse_freed_memory():  # It helps both.
+        expected = theirs(threads)()
+        best_threads = min({1, threads}, key=lambda count: _seconds(theirs(count)))
         first = {name: run() for name, run in entries.items()}
+        entries["torch"] = theirs(best_threads)
         seconds: dict[str, list[float]] = {name: [] for name in entries}
         for _ in range(ROUNDS):
             for name, run in entries.items():
@@ -70,12 +73,12 @@ def against_pytorch(actor: Actor) -> dict[str, Any]:
 
     # The same losses and gradients over a whole series of updates show that the two do the same work.
     totals = np.c_[first["jax"][:, :-1].sum(axis=1), first["jax"][:, -1]]
-    np.testing.assert_allclose(totals, first["torch_1_threads"], rtol=1e-3 if device == "cpu" else 1e-2)
+    np.testing.assert_allclose(totals, expected, rtol=1e-3 if device == "cpu" else 1e-2)
     ms = {name: 1000 * statistics.median(own) / BATCHES for name, own in seconds.items()}
-    baseline = min(value for name, value in ms.items() if name.startswith("torch"))
-    result = {f"{name}_ms": value for name, value in ms.items()} | {"speedup": baseline / ms["jax"]}
+    result = {f"{name}_ms": value for name, value in ms.items()}
+    result |= {"torch_threads": best_threads, "speedup": ms["torch"] / ms["jax"]}
     if "jax_16_seeds" in ms:
-        result["speedup_a_seed_at_16_seeds"] = 16 * baseline / ms["jax_16_seeds"]
+        result["speedup_a_seed_at_16_seeds"] = 16 * ms["torch"] / ms["jax_16_seeds"]
     return result | _describe(actor, rows.ravel())
 
 

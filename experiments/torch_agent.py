@@ -40,7 +40,8 @@ class TorchBatch(NamedTuple):
 
 def torch_batch(memory: Memory, batch: Transitions, device: str) -> TorchBatch:
     def pack(texts: list[np.ndarray]) -> PackedSequence:
-        return pack_sequence([torch.tensor(text).long() for text in texts], enforce_sorted=False).to(device)
+        packed: Any = pack_sequence([torch.tensor(text).long() for text in texts], enforce_sorted=False)
+        return packed.to(device)
 
     def texts(ids: np.ndarray) -> Texts:
         present = memory.store.texts.lengths(ids) > 0
@@ -57,7 +58,9 @@ def torch_batch(memory: Memory, batch: Transitions, device: str) -> TorchBatch:
         [texts(ids) for ids in np.r_[batch.state, batch.next_state].T],
         texts(batch.action),
         texts(memory.action_lists.join(batch.next_actions)),
-        *(torch.tensor(own, device=device) for own in (np.repeat(np.arange(size), counts), batch.skill, batch.reward)),
+        torch.tensor(np.repeat(np.arange(size), counts), device=device),
+        torch.tensor(batch.skill, device=device),
+        torch.tensor(batch.reward, device=device),
         targets(np.tile(batch.action, 2), np.full(2 * size, START_MARKERS[0])),
         targets(batch.next_state.ravel(), np.tile(START_MARKERS[1:], size)),
     )
@@ -88,7 +91,7 @@ class TorchAgent(nn.Module):
 
     def decode(self, index: int, starts: torch.Tensor, targets: Targets) -> torch.Tensor:
         states = self.decoders[index](targets.inputs._replace(data=self.words(targets.inputs.data)), starts[None])[0]
-        return functional.cross_entropy(self.readouts[index](states.data), targets.wanted, reduction="sum")
+        return functional.cross_entropy(self.readouts[index](states.data), targets.wanted)
 
     def loss(self, batch: TorchBatch) -> torch.Tensor:
         fields = [self.encode(index, texts) for index, texts in enumerate(batch.fields)]
@@ -113,8 +116,10 @@ class TorchAgent(nn.Module):
 
         inverse = self.inverse_dynamics(torch.cat([state, next_state - state], 1))
         forward = state + self.forward_dynamics(torch.cat([state, action], 1))
-        decoded = self.decode(0, torch.cat([inverse, action]), batch.commands_twice)
-        return total + (decoded + self.decode(1, forward.repeat_interleave(3, 0), batch.next_texts)) / size
+        decoded = 2 * self.decode(
+            0, torch.cat([inverse, action]), batch.commands_twice
+        )  # Two means, each over half the words.
+        return total + decoded + self.decode(1, forward.repeat_interleave(3, 0), batch.next_texts)
 
     def update(self, batch: TorchBatch) -> tuple[torch.Tensor, torch.Tensor]:
         """Returns the loss and the gradient's norm."""

@@ -46,7 +46,8 @@ class Actor:
 
     def reset(self) -> None:
         skills = np.zeros((self.config.num_envs, self.config.skill_width), np.float32)
-        self._observe(*self.pool.reset(seed=int(self.random.integers(2**31))), skills)
+        observations, info = self.pool.reset(seed=int(self.random.integers(2**31)))
+        self._observe(observations, info, skills)
 
     def begin_step(self, values: np.ndarray) -> None:
         """Chooses by the Q-values of `situations`, and sets the games going."""
@@ -62,7 +63,7 @@ class Actor:
         self.env_steps += self.config.num_envs
 
         next_state, next_actions = self.situations.state.copy(), self.situations.actions.copy()
-        ended = np.flatnonzero(np.logical_or(terminated, truncated))
+        ended = np.flatnonzero(np.logical_or(terminated, truncated)).tolist()
         for env in ended:
             # The move limit is not part of the game, so the value of the state that it cut off still counts.
             commands = () if terminated[env] else info["final_info"]["valid_actions"][env]

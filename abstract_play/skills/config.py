@@ -13,7 +13,6 @@ _PAPER = {
     "q_error": "squared",
     "normalise": "features",
     "pairs": "across",
-    "likelihood": "text",
     "inverse_weight": 1.0,
     "recovery_weight": 1.0,
     "forward_weight": 1.0,
@@ -23,13 +22,12 @@ _RELEASED = _PAPER | {
     "q_error": "huber",
     "normalise": "rows",
     "pairs": "within",
-    "likelihood": "word",
     "recovery_weight": 0.0,
     "forward_weight": 0.0,
 }
 PRESETS = {"paper": _PAPER, "released": _RELEASED, "drrn": _RELEASED | {"skills": "none", "inverse_weight": 0.0}}
 _SKILL_TERMS = {"bottleneck": ("informativeness", "distinguishability"), "infonce": ("infonce",), "diayn": ("diayn",)}
-PAPER_STEPS, BUNDLED_STEPS = 800_000, 24_000
+PAPER_STEPS, BUNDLED_STEPS = 800_000, 20_000
 
 # These may change when a run is resumed. Every other setting makes it a different run.
 PER_CALL = frozenset(
@@ -47,7 +45,7 @@ class Config:
     preset: Literal["paper", "released", "drrn"] = "paper"
     """paper: as the paper states it. released: the defaults of the authors' code. drrn: the Q loss alone."""
     steps: int | None = None
-    """Environment steps over all environments. By default 800,000, or 24,000 on the bundled game."""
+    """Environment steps over all environments. By default 800,000, or 20,000 on the bundled game."""
     minutes: float | None = None
     """Save and stop after this much wall time. The same command resumes."""
     seed: int = 0
@@ -110,8 +108,8 @@ class Config:
     """In Eq. 4, standardise each feature over the batch, or scale each row to unit length."""
     pairs: Literal["across", "within"] | None = None
     """In Eq. 5, pair skills with trajectories, or pair within each of the two sets."""
-    likelihood: Literal["text", "word"] | None = None
-    """Average Eq. 7-9 over transitions (whole texts) or over words."""
+    likelihood: Literal["word", "text"] = "word"
+    """Average Eq. 7-9 over words, as the authors' code does, or over transitions (whole texts)."""
 
     acting: Literal["epsilon", "softmax"] | None = None
     """Explore epsilon-greedily, or sample from the softmax of Q."""

@@ -82,7 +82,7 @@ class PackedEngine(Engine):
     """For a CPU: one seed, with each batch laid out on the host while the update before it runs."""
 
     def _place(self, states: Sequence[LearnerState]) -> None:
-        (self.state,) = jax.device_put(states)
+        (self.state,) = jax.device_put(states, may_alias=False)  # The update overwrites its input.
         self.acting_capacities = Capacities()
 
     def states(self) -> list[LearnerState]:
@@ -180,7 +180,9 @@ class PaddedEngine(Engine):
         tables, widths = self._prepare(memories, read)
         changed = [[np.flatnonzero(replays[place].changed) for place in self.places]] * len(Transitions._fields)
         columns = list(zip(*(replays[place].table for place in self.places), strict=True))
-        table = Transitions(*self.replay_mirror.refresh(columns, changed, [self.config.replay_size] * len(columns)))
+        table = Transitions._make(
+            self.replay_mirror.refresh(columns, changed, [self.config.replay_size] * len(columns))
+        )
         for replay in replays:
             replay.changed[:] = False
         known = [np.int32(len(memory.store.word_ids)) for memory in memories]

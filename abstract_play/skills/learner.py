@@ -42,7 +42,9 @@ def initial_state(config: Config, seed: int, capacity: int) -> LearnerState:
 
 
 def grown(state: LearnerState, config: Config, seed: int, capacity: int) -> LearnerState:
-    """`state` on the host, with fresh rows for `capacity` words."""
+    """`state`, with fresh rows up to `capacity` words."""
+    if capacity <= capacity_of(state.params):
+        return state
 
     def extend(old: Array, fresh: np.ndarray) -> np.ndarray:
         return np.array(old) if old.shape == fresh.shape else np.concatenate([old, fresh[len(old) :]])

@@ -24,6 +24,7 @@ from abstract_play.runs.stopping import deferred_signals
 from abstract_play.skills.config import Config
 from abstract_play.skills.train import train_together
 
+_ONE_CPU_THREAD = {"JAX_PLATFORMS": "cpu", "PJRT_NPROC": "1"}
 _MOST_A_CORE = 3  # Sharing cores keeps all of them busy to the end. The limit bounds memory.
 
 
@@ -69,7 +70,7 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | {"PJRT_NPROC": "1", "PYTHONPATH": os.pathsep.join(sys.path)},  # One XLA thread each.
+            env=os.environ | _ONE_CPU_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C reaches the parent alone, which then asks.
         )
         print(json.dumps(config.to_json()), file=self.process.stdin, flush=True)

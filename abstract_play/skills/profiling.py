@@ -40,7 +40,7 @@ def profile_losses(run: str | os.PathLike[str], repeats: int = 10) -> dict[str, 
     replay.load_state_dict(saved["actor"]["replay"])
     transitions = replay.table.take(replay.sample(np.random.default_rng(0), config.batch_size))
     state = learner.LearnerState(**saved["learner"]["state"])
-    capacity = max(learner.capacity_of(state.params), learner.vocabulary_capacity(config, len(memory.store.word_ids)))
+    capacity = learner.vocabulary_capacity(config, len(memory.store.word_ids))
     params = jax.device_put(learner.grown(state, config, config.seed, capacity).params)
 
     profile = {}

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     # XLA does not vectorise a loop into which it has fused a gather. The kernel keeps the two apart with barriers,
     # which jax 0.10 drops before fusing unless the first pass is off. The second splits tiny loops between threads.
     "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",

@@ -63,7 +63,7 @@ def _rows(array: Any, start: Array, count: int) -> Array:
     return lax.dynamic_slice_in_dim(array, start, count)
 
 
-def _put(array: Array, start: Array, values: Array) -> Array:
+def _put(array: Array, start: Array | int, values: Array) -> Array:
     return lax.dynamic_update_slice_in_dim(array, _apart(values), start, 0)
 
 
@@ -244,8 +244,8 @@ def _cross_entropy_forward(
 def _cross_entropy_backward(dtype: str, groups: int, saved: tuple, d_losses: Array) -> tuple:
     d_readout, d_states, group_grus, chunk_groups = saved
     shares = d_losses[:, None] * group_grus  # [groups, G]
-    d_kernel = sum(d_readout.kernel[group, :, None] * shares[group, :, None] for group in range(groups))
-    d_bias = sum(d_readout.bias[group, :, None] * shares[group] for group in range(groups))
+    d_kernel: Any = sum(d_readout.kernel[group, :, None] * shares[group, :, None] for group in range(groups))
+    d_bias: Any = sum(d_readout.bias[group, :, None] * shares[group] for group in range(groups))
     row_scales = jnp.repeat(d_losses[chunk_groups], CHUNK)
     row_scales = _apart(jnp.pad(row_scales, (len(d_states) - len(row_scales), 0)))
     return Readout(d_kernel, d_bias), d_states * row_scales[:, None], None, None

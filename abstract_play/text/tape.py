@@ -56,20 +56,6 @@ class TargetGroup(NamedTuple):
     weights: np.ndarray  # [N]
 
 
-class _Strand(NamedTuple):
-    """The part of a text that no longer text shares. It runs down one lane."""
-
-    shared: int  # Words before it.
-    trunk: "_Strand | None"  # The strand of a text that has those words.
-    first_row: int
-
-    def row_of(self, word: int) -> int:
-        strand = self
-        while word < strand.shared and strand.trunk:
-            strand = strand.trunk
-        return strand.first_row + (word - strand.shared) * LANES
-
-
 class _Writer:
     """Writes one group of texts after another."""
 
@@ -96,7 +82,7 @@ class _Writer:
     def write(
         self, gru: int, words: np.ndarray, lengths: np.ndarray, rows: np.ndarray, parents: np.ndarray
     ) -> np.ndarray:
-        """Ends a group of strands, whose `words` lie end to end. Returns each word's place on the tape."""
+        """Ends a group, given the words of each reservation end to end. Returns each word's place on the tape."""
         chunks = -(-((max(self.lanes) - self.first) // LANES * LANES) // CHUNK)
         along = positions(lengths)
         word_rows = np.repeat(rows, lengths) + along * LANES
@@ -138,23 +124,43 @@ def pack_texts(
     last_rows = []
     for gru, ids in enumerate(groups):
         lengths = texts.lengths(ids)
-        shared, rows, parents, last = np.zeros((4, len(ids)), int)
-        placed: list[bytes] = []  # In sorted order, where the text with the longest common prefix is a neighbour.
-        strands: dict[bytes, _Strand] = {}
-        for index in np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)].tolist():
-            key = texts[ids[index]].tobytes()
-            place, length = bisect.bisect(placed, key), len(key) // 4
-            neighbours = placed[max(place - 1, 0) : place + 1]
-            common, nearest = max(((_common_words(key, other), other) for other in neighbours), default=(0, b""))
-            parent = strands[nearest].row_of(common - 1) if common else 0
-            row = writer.reserve(length - common, parent) if length > common else 0
-            strand = strands[key] = _Strand(common, strands.get(nearest), row) if length > common else strands[nearest]
-            placed.insert(place, key)
-            shared[index], rows[index], parents[index], last[index] = common, row, parent, strand.row_of(length - 1)
+        shared, trunks = _shared_prefixes([texts[index].tobytes() for index in ids.tolist()])
+        rows, parents, last = _reserve_strands(writer, lengths.tolist(), shared, trunks)
         words = texts.join(ids)[positions(lengths) >= np.repeat(shared, lengths)]
-        writer.write(gru, words, lengths - shared, rows, parents)
+        writer.write(gru, words, lengths - np.array(shared, int), rows, parents)
         last_rows.append(last.astype(np.uint32))
     return writer.finish(capacities, "encoder", least_rows, least_words=2048), last_rows
+
+
+def _shared_prefixes(texts: list[bytes]) -> tuple[list[int], list[int]]:
+    """For each text, the most words that it shares with one at least as long, and which text that is."""
+    shared, trunks = [0] * len(texts), [0] * len(texts)
+    placed: list[int] = []  # In sorted order, where the text with the longest common prefix is a neighbour.
+    for index in sorted(range(len(texts)), key=lambda index: -len(texts[index])):
+        place = bisect.bisect(placed, texts[index], key=texts.__getitem__)
+        neighbours = (
+            (_common_words(texts[index], texts[other]), other) for other in placed[max(place - 1, 0) : place + 1]
+        )
+        shared[index], trunks[index] = max(neighbours, default=(0, 0))
+        placed.insert(place, index)
+    return shared, trunks
+
+
+def _reserve_strands(writer: _Writer, lengths: list[int], shared: list[int], trunks: list[int]) -> np.ndarray:
+    """Finds rows for each text's strand: the words after its shared ones. Returns its first, parent and last rows."""
+    rows, parents = [0] * len(lengths), [0] * len(lengths)
+
+    def row_after(text: int, words: int) -> int:
+        while 0 < words <= shared[text]:
+            text = trunks[text]
+        return rows[text] + (words - 1 - shared[text]) * LANES if words else 0
+
+    # A strand is shorter than the one that it branches from, so this order also puts it after that one.
+    for text in sorted(range(len(lengths)), key=lambda text: shared[text] - lengths[text]):
+        if lengths[text] > shared[text]:
+            parents[text] = row_after(text, shared[text])
+            rows[text] = writer.reserve(lengths[text] - shared[text], parents[text])
+    return np.array([rows, parents, [row_after(text, length) for text, length in enumerate(lengths)]], int)
 
 
 def _common_words(left: bytes, right: bytes) -> int:

@@ -68,14 +68,14 @@ def test_seeds_together_learn_what_each_learns_alone(invented_replay):
         chex.assert_trees_all_close(state.params["encoders"], engine.states()[0].params["encoders"], atol=2e-3)
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_the_update_lowers_for_accelerators(invented_replay, platform, dtype):
+def test_the_update_lowers_for_accelerators(invented_replay, monkeypatch, dtype):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # So that the loop is unrolled, as it would be.
     config = replace(TINY, kernel="padded", dtype=dtype)
     memory, replay = invented_replay(config)
     engine = start(config, [0, 1])
     arguments = engine.update_arguments([memory] * 2, [replay] * 2, np.zeros((2, 4, 16), np.int32))
-    exported = jax.export.export(engines.padded_programs(engine.mesh)[1], platforms=[platform])(*arguments)
-    assert exported.platforms == (platform,)
+    exported = jax.export.export(engines.padded_programs(engine.mesh)[1], platforms=["cuda", "tpu"])(*arguments)
+    assert exported.platforms == ("cuda", "tpu")
     assert ("bf16" in exported.mlir_module()) == (dtype == "bfloat16")
     assert exported.out_avals[-1].shape == (2, 4, len(learner.metric_names(config)))

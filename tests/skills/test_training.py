@@ -126,9 +126,8 @@ def test_evaluation_replays_on_plain_jericho(finished):
         with pytest.warns(jericho.UnsupportedGameWarning):
             plain = jericho.FrotzEnv(str(find_story().path), seed=episode["game_seed"])
         plain.reset()
-        for command in episode["commands"]:
-            plain.step(command)
-        assert f"scored {episode['score']} out of" in plain.step("score")[0]
+        replies = [plain.step(command)[0] for command in [*episode["commands"], "score"]]
+        assert f"scored {episode['score']} out of" in replies[-2] + replies[-1]  # An ending prints the score itself.
     assert evaluate(finished, episodes=1)["mean"] == RunFolder(finished).summary()["score_greedy"]
 
 
