@@ -15,9 +15,10 @@ Change = tuple[tuple[int, int, int | None], ...]
 
 class ChangeMeter:
     def __init__(self, story: Story, objects: ObjectTable, scratch: Emulator, player: int) -> None:
-        self._objects, lib = objects, scratch.lib
+        self._objects = objects
         bits = range(8 * objects.attribute_bytes)
         scribble = None if story.is_infocom else _find_scribble(objects, scratch, player)
+        lib = scratch.lib
         # [count, entry_bytes]: the bits that count. Jericho's bindings name the wanderers and marks of suite games.
         self.mask = np.zeros((objects.count, objects.entry_bytes), np.uint8)
         for number, row in enumerate(self.mask, start=1):
@@ -27,7 +28,7 @@ class ChangeMeter:
             kept = [bit != scribble and not skip for bit, skip in zip(bits, ignored, strict=True)]
             row[: objects.attribute_bytes] = np.packbits(kept)
         self._kept = [0, *(int.from_bytes(row[: objects.attribute_bytes].tobytes()) for row in self.mask)]
-        self._moves_count = [False, *self.mask[:, objects.parent_columns].any(axis=1)]
+        self._moves_count = [False, *(bool(row[objects.parent_columns].any()) for row in self.mask)]
 
     def attributes(self, ram: bytes, number: int) -> int:
         return self._objects.attributes(ram, number) & self._kept[number]

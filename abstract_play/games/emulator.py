@@ -87,6 +87,7 @@ class Emulator:
             self._load()
         lib = self.lib
         lib.shutdown()
+        lib.dumb_clear_screen()
         self.seed, self.quit = seed, False
         # Jericho reads the story again by name to find its bindings, and crashes if that fails or the name has no dot.
         with NamedTemporaryFile(suffix=".z5") as file:

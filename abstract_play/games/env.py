@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import gymnasium
 from gymnasium.spaces import Dict, Text
+from numpy.random import Generator
 
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import find_story
@@ -19,7 +20,7 @@ GameSeed = int | Literal["random"] | None
 _MAX_SEED = 2**31 - 1
 
 
-def make_spaces() -> tuple[Dict, Text]:
+def make_spaces() -> tuple[gymnasium.Space[Any], Text]:
     """The observation space and the action space."""
     printed = Text(8192, min_length=0, charset=bytes(range(1, 256)).decode("cp1252", "replace"))
     typed = (string.ascii_letters + string.digits + string.punctuation + " ").replace("\\", "")
@@ -27,7 +28,7 @@ def make_spaces() -> tuple[Dict, Text]:
 
 
 @dataclass(frozen=True)
-class Protocol:
+class EpisodeSettings:
     """How episodes start and when they are cut off."""
 
     max_moves: int | None
@@ -46,7 +47,7 @@ class Protocol:
                 f"replay others: it reads 0 as this game's default, {self.default_seed}, and -1 as the clock."
             )
 
-    def draw_seed(self, random: Any) -> int:
+    def draw_seed(self, random: Generator) -> int:
         if self.game_seed == "random":
             return int(random.integers(1, _MAX_SEED, endpoint=True))
         return self.default_seed if self.game_seed is None else int(self.game_seed)
@@ -73,7 +74,7 @@ class TextGame(gymnasium.Env[Observation, str]):
     ) -> None:
         self.story = find_story(game)
         self._rig = Rig(self.story, actions, require_score)
-        self._protocol = Protocol(max_moves, game_seed, self._rig.game.default_seed)
+        self._settings = EpisodeSettings(max_moves, game_seed, self._rig.game.default_seed)
         self._episode = Episode(self._rig, max_moves)
         self.max_score = self._rig.game.rules.max_score
         self.observation_space, self.action_space = make_spaces()
@@ -81,11 +82,9 @@ class TextGame(gymnasium.Env[Observation, str]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Starts an episode. A seed also clears what the search has learnt, so that the episodes after it repeat."""
+        """Starts an episode. `seed` only decides the draws of `game_seed="random"`."""
         super().reset(seed=seed)
-        if seed is not None:
-            self._rig.memory.clear()
-        self._episode.start(self._protocol.draw_seed(self.np_random))
+        self._episode.start(self._settings.draw_seed(self.np_random))
         return self._observe()
 
     def step(self, action: str) -> tuple[Observation, float, bool, bool, dict[str, Any]]:

@@ -12,13 +12,15 @@ from abstract_play.games.game import Game, View
 from abstract_play.games.grammar import Slot, is_typable, names_things
 from abstract_play.games.memory import Memory
 from abstract_play.games.planner import Group, Planner
-from abstract_play.games.scene import Scene, Thing, words_of
+from abstract_play.games.scene import FILLER, Scene, Thing, words_of
 from abstract_play.games.search import FastSearch
 from abstract_play.games.story import Word
 from abstract_play.games.trial import Trial
 from abstract_play.games.variables import SCRATCH_AFTER, changed_bytes, find_variables
 
-_DEAF = re.compile(r"(?:can't|cannot) (?:talk|see)|animate|talk to someone|talking to|don't understand|no verb", re.IGNORECASE)
+_DEAF = re.compile(
+    r"(?:can't|cannot) (?:talk|see)|animate|talk to someone|talking to|don't understand|no verb", re.IGNORECASE
+)
 _ORDER_VERBS = 12
 _MAX_NUMBERS = 30
 _PARSER_WORDS = ("again", "g", "oops", "o", "undo")
@@ -31,6 +33,7 @@ class WordPlanner(Planner):
         super().__init__(game, memory)
         story, templates = game.story, [template for template in game.templates if not template.synonym]
         self._nouns = [w.text for w in story.words.values() if names_things(story, w) and is_typable(w.text)]
+        self._nouns = [noun for noun in self._nouns if noun not in FILLER]
         self._verbs = {template.text.split()[0] for template in game.templates}
         # Infocom's grammar does not mark topics, so they go by the wording.
         spoken = re.compile(r"(?:say|answer|reply|learn|cast|read about) \{\}$|.*\{\} about \{\}$")
@@ -53,24 +56,27 @@ class WordPlanner(Planner):
                 group = group._replace(sweep=(*group.sweep, *self.directions[: 10 * is_maze]))
             elif len(group.things) == 1:
                 thing = group.things[0]
-                group = group._replace(sweep=(*group.sweep, *self._handling(scene, thing), *self._speech(view, scene, thing)))
+                group = group._replace(
+                    sweep=(*group.sweep, *self._handling(scene, thing), *self._speech(view, scene, thing))
+                )
             yield group
         said = self.memory.entries.get("said", ())
         yield Group("said", (), f"said {scene.place} {view.score}", said, list(self._words_alone(view, scene)))
         yield from self._spells(view, scene)
 
-    def notice_variables(self, command: str, addresses: list[int]) -> bool:
-        """Notes the variables that say which spells are ready. Returns whether the command is about them."""
-        verb, *rest = command.split()
-        is_verb = bool(rest) and (rest[0] in self._verbs or not self.game.story.is_infocom)
-        if is_study := is_verb and verb.startswith(("learn", "memori")):
-            self.memory.add("spells", rest[0])
-            self.memory.add("readiness", *map(str, addresses))
-        return is_study or verb in self.memory.entries.get("spells", ())
+    def studied_spell(self, command: str) -> str | None:
+        """The spell that a command such as "learn frotz" prepares."""
+        if command.startswith(("learn ", "memori")) and len(words := command.split()) > 1:
+            return words[1] if words[1] in self._verbs or not self.game.story.is_infocom else None
+        return None
 
     def _read_words(self, text: str) -> dict[str, None]:
         story = self.game.story
-        return {word: None for word in words_of(text) if story.lookup(word) or (word.isdigit() and len(word) <= 4)}
+        return {
+            word: None
+            for word in words_of(text)
+            if (story.lookup(word) and word not in FILLER) or (word.isdigit() and len(word) <= 4)
+        }
 
     def _words_alone(self, view: View, scene: Scene) -> Iterator[str]:
         memory, story = self.memory, self.game.story
@@ -105,7 +111,9 @@ class WordPlanner(Planner):
         numbers = self.memory.entries.get("numbers", ())
         if self.memory.is_new(f"set {thing.identity} {len(numbers)}"):
             fresh = [number for number in numbers if self.memory.is_new(f"set {thing.identity} to {number}")]
-            yield from (f"{verb} {{}} to {number}" for verb in ("set", "turn") if verb in self._verbs for number in fresh)
+            yield from (
+                f"{verb} {{}} to {number}" for verb in ("set", "turn") if verb in self._verbs for number in fresh
+            )
 
     def _speech(self, view: View, scene: Scene, thing: Thing) -> Iterator[str]:
         memory = self.memory
@@ -145,13 +153,22 @@ class VariableTrial(Trial):
         self.game.attempt(view, "wait")
         self._watched = watched * (np.frombuffer(self.game.prober.ram(), np.uint8) == self._before)
 
+    def label(self, command: str) -> str | None:
+        label = super().label(command)
+        if label and (spell := self._words.studied_spell(command)) and spell != "all":
+            self._words.memory.add("spells", spell)
+            addresses = changed_bytes(self._watched, self._before, self.game.prober.ram())
+            self._words.memory.add("readiness", *map(str, addresses))
+        return label
+
     def label_quiet(self, command: str, reply: str) -> str | None:
-        after, memory = self.game.prober.ram(), self._words.memory
+        after, memory, words = self.game.prober.ram(), self._words.memory, command.split()
         addresses = changed_bytes(self._watched, self._before, after)
-        if not addresses or "all" in command.split():
+        if not addresses or "all" in words or "inventory" in words:
             return None
-        is_meant = self._words.notice_variables(command, addresses) or command in self._words.directions
-        for address in () if is_meant else addresses:
+        # Moves through a maze and spells change one variable in many ways, and yet it is not scratch.
+        is_magic = self._words.studied_spell(command) or words[0] in memory.entries.get("spells", ())
+        for address in () if is_magic or command in self._words.directions else addresses:
             memory.vote("scratch", str(address), f"{crc32(reply.encode(), after[address]):x}", SCRATCH_AFTER)
         return f"~{crc32(repr([(at, after[at]) for at in addresses]).encode()) >> 4:07x}"
 

@@ -165,7 +165,9 @@ def _infocom_prepositions(story: Story) -> dict[int, str]:
     for at, size in product(reversed(starts), (3, 4)):
         if data[at + size - 1] >= 0xC0:
             runs[at, size] = [(data[at + size - 1], by_address[word_at(data, at)]), *runs.pop((at + size, size), [])]
-    return dict(sorted(max(runs.values(), key=len), key=lambda entry: (len(entry[1]) > 1, -len(entry[1]))))
+    table = max(runs.values(), key=len)
+    # A number may have several spellings. The last wins: the shortest but for single letters.
+    return dict(sorted(table, key=lambda entry: (len(entry[1]) > 1, -len(entry[1]))))
 
 
 def _inform1_lines(data: bytes, at: int, prepositions: dict[int, str]) -> Iterator[_Line]:

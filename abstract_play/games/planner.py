@@ -49,7 +49,7 @@ class Planner:
 
     def groups(self, view: View, scene: Scene) -> Iterator[Group]:
         get = self.memory.entries.get
-        portable = {thing.identity for thing in scene.things if thing.held or _TAKE in get(thing.identity, ())}
+        portable = {t.identity for t in scene.things if t.held or t.inside or _TAKE in get(t.identity, ())}
         fixtures = digest(thing.condition for thing in scene.things if thing.identity not in portable)
         setting = f"{scene.place} {fixtures}"
         yield self._bare(view, scene, setting)
@@ -127,6 +127,9 @@ class Planner:
                 sweep = self.primary[2] if first in scouting else ()
                 if (first.held or second.held) and is_new(f"2 {subject} {first.held} {second.held}"):
                     sweep = sweep or self._untried(subject, first, second)
+                # A key that has unlocked a door may now lock it.
+                if usual and first.identity not in portable and is_new(f"2 {first.condition}|{second.identity}"):
+                    sweep = self.primary[2]
                 if usual or sweep:
                     yield Group(subject, (first, second), f"{first.state}|{second.state}", usual, sweep)
 

@@ -12,9 +12,8 @@ from gymnasium.vector.utils import batch_space
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import find_story
 from abstract_play.games.emulator import check_command
-from abstract_play.games.env import GameSeed, Protocol, make_spaces
+from abstract_play.games.env import EpisodeSettings, GameSeed, make_spaces
 from abstract_play.games.episode import ActionSet, GameState
-from abstract_play.games.memory import Fact
 from abstract_play.games.shard import Job, Result, Shard
 from abstract_play.games.worker import Worker
 
@@ -50,13 +49,13 @@ class GamePool(VectorEnv):
         if num_envs < 1 or (workers or 0) < 0:
             raise UserError(f"num_envs is at least 1 and workers at least 0, not {num_envs} and {workers}.")
         self.story, self.num_envs = find_story(game), num_envs
-        self._settings = self.story, actions, max_moves
+        self._shard_settings = self.story, actions, max_moves
         # This checks the settings before any worker starts, and holds the memory that the workers copy.
-        self._local = Shard(*self._settings)
+        self._local = Shard(*self._shard_settings)
         self._memory, self.max_score = self._local.rig.memory, self._local.rig.game.rules.max_score
-        self._protocol = Protocol(max_moves, game_seed, self._local.rig.game.default_seed)
+        self._settings = EpisodeSettings(max_moves, game_seed, self._local.rig.game.default_seed)
         count = min(num_envs, max(1, usable_cores() - 1) if workers is None else workers)
-        self._workers = [Worker(self._settings, []) for _ in range(count)]
+        self._workers = [Worker(self._shard_settings, []) for _ in range(count)]
         self.single_observation_space, self.single_action_space = make_spaces()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
@@ -67,13 +66,11 @@ class GamePool(VectorEnv):
         self._running: list[Job] = []
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observations, Infos]:
-        """Starts every episode. A seed also clears what the search has learnt, so that the episodes after it repeat."""
+        """Starts every episode. `seed` only decides the draws of `game_seed="random"`."""
         if self._running:
             self._collect()
         super().reset(seed=seed)
-        if seed is not None:
-            self._replace_memory([])
-        return self._begin([Job(i, game_seed=self._protocol.draw_seed(self.np_random)) for i in range(self.num_envs)])
+        return self._begin([Job(i, game_seed=self._settings.draw_seed(self.np_random)) for i in range(self.num_envs)])
 
     def step_async(self, actions: Sequence[str]) -> None:
         """Starts a step, so that the caller can work until `step_wait`."""
@@ -82,7 +79,7 @@ class GamePool(VectorEnv):
             raise UserError(f"A step takes a list of {self.num_envs} commands, one for each environment.")
         for command in actions:
             check_command(command)
-        draw = self._protocol.draw_seed
+        draw = self._settings.draw_seed
         self._dispatch([Job(i, command=str(text), next_seed=draw(self.np_random)) for i, text in enumerate(actions)])
 
     def step_wait(self) -> tuple[Observations, np.ndarray, np.ndarray, np.ndarray, Infos]:
@@ -93,13 +90,13 @@ class GamePool(VectorEnv):
         self._observed = [result.observed for result in results]
         observations, infos = self._batch()
         for job, result in zip(jobs, results, strict=True):
-            replay = self._replays[job.index]
+            replay = self._replays[job.env]
             if result.final is None:
-                self._replays[job.index] = replay._replace(history=(*replay.history, job.command or ""))
+                self._replays[job.env] = replay._replace(history=(*replay.history, job.command or ""))
             else:
-                self._replays[job.index] = Job(job.index, game_seed=job.next_seed)
+                self._replays[job.env] = Job(job.env, game_seed=job.next_seed)
                 self.faults["halted_episodes"] += result.final[1]["halted"]
-                self._add_info(infos, {"final_obs": result.final[0], "final_info": result.final[1]}, job.index)
+                self._add_info(infos, {"final_obs": result.final[0], "final_info": result.final[1]}, job.env)
         rewards, terminated, truncated = zip(*((r.reward, r.terminated, r.truncated) for r in results), strict=True)
         return observations, np.array(rewards), np.array(terminated), np.array(truncated), infos
 
@@ -127,7 +124,7 @@ class GamePool(VectorEnv):
             )
         self._dispatch(jobs := [Job(index, state=state) for index, state in chosen.items()])
         for job, result in zip(jobs, self._collect(), strict=True):
-            self._replays[job.index], self._observed[job.index] = job, result.observed
+            self._replays[job.env], self._observed[job.env] = job, result.observed
         return self._batch()
 
     def state_dict(self) -> dict[str, Any]:
@@ -154,7 +151,10 @@ class GamePool(VectorEnv):
             raise UserError(f"That state is not of {self.num_envs} environments of {self.story.name}.")
         if self._running:
             self._collect()
-        self._replace_memory(state["memory"])
+        self._memory.clear()
+        self._memory.commit(state["memory"])
+        for worker in self._workers:
+            worker.replace_memory(state["memory"])
         self.np_random.bit_generator.state = state["random"]
         self._replays, self._observed = [], []
         for index, episode in enumerate(state["episodes"]):
@@ -181,12 +181,6 @@ class GamePool(VectorEnv):
         if self._running or not self._replays:
             raise UserError("A step is running: call step_wait() first." if self._running else "Call reset() first.")
 
-    def _replace_memory(self, facts: list[Fact]) -> None:
-        self._memory.clear()
-        self._memory.commit(facts)
-        for worker in self._workers:
-            worker.replace_memory(facts)
-
     def _begin(self, jobs: list[Job]) -> tuple[Observations, Infos]:
         self._replays = jobs
         self._dispatch(jobs)
@@ -200,7 +194,7 @@ class GamePool(VectorEnv):
         return {key: tuple(shown[key] for shown, _ in self._observed) for key in self._observed[0][0]}, infos
 
     def _share_of(self, number: int, jobs: list[Job]) -> list[Job]:
-        return [job for job in jobs if job.index % len(self._workers) == number]
+        return [job for job in jobs if job.env % len(self._workers) == number]
 
     def _dispatch(self, jobs: list[Job]) -> None:
         if self.closed:
@@ -211,13 +205,20 @@ class GamePool(VectorEnv):
 
     def _collect(self) -> list[Result]:
         jobs, self._running = self._running, []
-        results = {} if self._workers else {job.index: self._local.run(job) for job in jobs}
-        for number, worker in enumerate(self._workers):
-            share = self._share_of(number, jobs)
-            replies = worker.receive()
-            replies = self._recover(number, share) if replies is None else replies
-            results |= {job.index: reply for job, reply in zip(share, replies, strict=True)}
-        ordered = [results[job.index] for job in jobs]
+        try:
+            results = {} if self._workers else {job.env: self._local.run(job) for job in jobs}
+            for number, worker in enumerate(self._workers):
+                share = self._share_of(number, jobs)
+                replies = worker.receive()
+                replies = self._recover(number, share) if replies is None else replies
+                results |= {job.env: reply for job, reply in zip(share, replies, strict=True)}
+        except BaseException:
+            # After an interrupt, a late reply would pass for the next step's. Only a reset can go on from here.
+            self._replays = []
+            self._memory.take_pending()
+            self.close_extras()
+            raise
+        ordered = [results[job.env] for job in jobs]
         self.faults["halted_probes"] += sum(result.halted_probes for result in ordered)
         if facts := [fact for result in ordered for fact in result.facts]:
             self._memory.commit(facts)
@@ -230,15 +231,15 @@ class GamePool(VectorEnv):
 
         A command that takes the new worker down too is the cause, and only its episode is given up.
         """
-        jobs = {replay.index: replay._replace(observe=False) for replay in self._share_of(number, self._replays)}
+        jobs = {replay.env: replay._replace(observe=False) for replay in self._share_of(number, self._replays)}
         for job in share:
-            replay, starts = jobs[job.index], job.state is not None or job.game_seed is not None
-            jobs[job.index] = (
+            replay, starts = jobs[job.env], job.state is not None or job.game_seed is not None
+            jobs[job.env] = (
                 job if starts else replay._replace(command=job.command, next_seed=job.next_seed, observe=job.observe)
             )
         while True:
             self._workers[number].close()
-            worker = self._workers[number] = Worker(self._settings, self._memory.as_facts())
+            worker = self._workers[number] = Worker(self._shard_settings, self._memory.as_facts())
             self.faults["replaced_workers"] += 1
             results = {}
             for index, job in jobs.items():
@@ -247,7 +248,7 @@ class GamePool(VectorEnv):
                     break
                 results[index] = replies[0]
             else:
-                return [results[job.index] for job in share]
+                return [results[job.env] for job in share]
             if job.halt or job.command is None:
                 worker.close()
                 raise UserError(f"A worker for {self.story.name} fails each time it starts; see the messages above.")

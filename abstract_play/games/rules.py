@@ -15,7 +15,7 @@ from abstract_play.games.emulator import Emulator, Snapshot
 from abstract_play.games.objects import ObjectTable
 from abstract_play.games.story import Story, word_at
 
-_FINAL_QUESTION = re.compile(r"restart\b.{0,80}\brestore\b.{0,160}\bquit\b[^\n]*\W*$", re.IGNORECASE | re.DOTALL)
+_FINAL_QUESTION = re.compile(r"(?=.*restart)(?=.*restore)(?=.*quit).*(?:would you like|do you wish|type restart)")
 _MAX_SCORE = re.compile(r"(?:out of|possible|total of|maximum of)\D{0,20}(\d+)", re.IGNORECASE)
 _MARKER = 12345
 
@@ -75,7 +75,8 @@ class InferredRules:
         return 0 if at is None else int.from_bytes(emulator.ram()[at : at + 2], signed=True)
 
     def ended(self, emulator: Emulator, reply: str) -> bool:
-        return bool(emulator.quit or emulator.lib.game_over() or _FINAL_QUESTION.search(reply[-400:]))
+        asks = "quit" in (text := reply.lower()) and _FINAL_QUESTION.match(" ".join(text.split())[-400:])
+        return bool(emulator.quit or emulator.lib.game_over() or asks)
 
     def progress(self, emulator: Emulator) -> bytes:
         return b""
@@ -109,6 +110,8 @@ class InferredRules:
                 is_maximum = (shown := _MAX_SCORE.search(echo)) and int(shown[1]) == _MARKER
                 if re.search(rf"(?i)scor[^.\d]*{_MARKER}|{_MARKER} point", echo) and not is_maximum:
                     found.append((echo.index(str(_MARKER)), at))
+        if self._story.version == 3 and not self._story.data[1] & 2:
+            found = [(0, first + 2)]  # the status line shows this one, unless that flag makes it the hour
         return (min(found)[1] if found else None), (int(maximum[1]) or None if maximum else None)
 
     def _find_player(self) -> int:

@@ -14,10 +14,9 @@ from abstract_play.games.memory import Memory
 from abstract_play.games.story import word_at
 
 # Words that parsers know, but not as the name of one thing.
-_FILLER = frozenset(
-    """a an the of and in on to at with is it its them him her his their that this those these my your you all any every
-    each both other another some one two three four five six seven eight nine ten everything lit unlit lighted""".split()
-)
+_PRONOUNS = "it its them him her his their that this those these my your you"
+_AMOUNTS = "all any every each both other another some everything one two three four five six seven eight nine ten"
+FILLER = frozenset(f"a an the of and in on to at with is lit unlit lighted {_PRONOUNS} {_AMOUNTS}".split())
 _MAX_THINGS = 60
 
 
@@ -32,6 +31,7 @@ class Thing(NamedTuple):
     state: str  # condition, its contents, and what holds it
     in_tree: bool  # an object under this room, rather than a word in the text
     contents: int = 0  # how many things it holds, up to 2
+    inside: bool = False  # in or on another thing
 
 
 class Scene(NamedTuple):
@@ -59,16 +59,16 @@ class Surveyor:
             printed = words_of(head)[::-1] + words_of(" ".join(rest))
             spelt = {word.text: typed for typed in printed if (word := story.lookup(typed))}
             if not nouns and not story.is_infocom:  # the game parses this name by a routine
-                nouns = [word for word in spelt if word not in _FILLER and names_things(story, story.words[word])]
+                nouns = [word for word in spelt if word not in FILLER and names_things(story, story.words[word])]
 
             def ordered(words: list[str], spelt: dict[str, str] = spelt) -> list[tuple[str, str]]:
                 order = dict.fromkeys([*(word for word in spelt if word in words), *words])
-                return [(word, spelt.get(word, word)) for word in order if word not in _FILLER]
+                return [(word, spelt.get(word, word)) for word in order if word not in FILLER]
 
             self._nouns.append(ordered(nouns))
             self._qualifiers.append(ordered(adjectives if story.is_infocom else nouns))
-            for word in dict.fromkeys(nouns + adjectives):
-                self._owners[word].append(number)
+            for name in dict.fromkeys(nouns + adjectives):
+                self._owners[name].append(number)
         self._directions = {story.lookup(way) for way in WAYS}
         self._mentions = lru_cache(4096)(self._read_mentions)
         self._phrases = lru_cache(4096)(self._choose_phrases)
@@ -107,7 +107,9 @@ class Surveyor:
             name = f"{number}{'h' * held}"
             condition = f"{name}.{attributes(number):x}"
             state = f"{condition}.{contents[number]}{where[number]} {phrase}"
-            found.append(Thing(phrase, held, str(number), name, condition, state, True, contents[number]))
+            found.append(
+                Thing(phrase, held, str(number), name, condition, state, True, contents[number], "/" in where[number])
+            )
         for word, phrase in mentions.items():
             if word not in taken:
                 owners = self._owners.get(word, ())
@@ -137,7 +139,7 @@ class Surveyor:
     def _read_mentions(self, text: str) -> dict[str, str]:
         """Dictionary entry -> spelling, for the nouns and adjectives in a text. In "white house", "house" is first."""
         story = self._game.story
-        entries = ((story.lookup(typed), typed) for typed in reversed(words_of(text)) if typed not in _FILLER)
+        entries = ((story.lookup(typed), typed) for typed in reversed(words_of(text)) if typed not in FILLER)
         return {
             word.text: typed
             for word, typed in entries

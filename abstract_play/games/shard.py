@@ -16,7 +16,7 @@ from abstract_play.games.memory import Fact
 class Job(NamedTuple):
     """Work for one environment. The parts that are set happen in this order."""
 
-    index: int
+    env: int
     state: GameState | None = None  # restore this,
     game_seed: int | None = None  # or start with this seed,
     history: tuple[str, ...] = ()  # replay these commands,
@@ -42,9 +42,9 @@ class Shard:
         self._episodes: dict[int, Episode] = {}
 
     def run(self, job: Job) -> Result:
-        if job.index not in self._episodes:
-            self._episodes[job.index] = Episode(self.rig, self._max_moves)
-        episode, game = self._episodes[job.index], self.rig.game
+        if job.env not in self._episodes:
+            self._episodes[job.env] = Episode(self.rig, self._max_moves)
+        episode, game = self._episodes[job.env], self.rig.game
         halted_probes = game.halted_probes
         if job.state is not None:
             episode.restore(job.state)

@@ -79,7 +79,7 @@ class Trial:
         return f"{crc32(repr((change, effect[1:])).encode()):08x}"
 
     def label_quiet(self, command: str, reply: str) -> str | None:
-        """Names an effect that the objects do not show. Contexts do not show its cause either, so it starts with `~`."""
+        """Names an effect that objects do not show. Such a label starts with `~`, and is never trusted."""
         return None
 
     def _try(self, command: str) -> bool:
