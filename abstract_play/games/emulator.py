@@ -52,9 +52,7 @@ class _Settings(Structure):
     """`f_setup_t` in Frotz's `setup.h`."""
 
     _fields_ = (
-        ("_display", c_int * 10),
-        ("undo_slots", c_int),
-        ("_reports", c_int * 4),
+        ("_options", c_int * 15),
         ("_story_names", c_void_p * 3),
         ("file_names", c_void_p * 2),
         ("_other_names", c_void_p * 6),
@@ -76,7 +74,7 @@ def check_command(command: str) -> None:
 
 class Emulator:
     def __init__(self, data: bytes, *, scratch: bool = False) -> None:
-        """A `scratch` emulator only tries commands on snapshots: it keeps no undo history and gives up sooner."""
+        """A `scratch` emulator only tries commands on snapshots, and gives up on a loop sooner."""
         self._data, self._scratch = data, scratch
         self._load()
 
@@ -104,8 +102,6 @@ class Emulator:
         settings.use_default_names = 1
         for file_name in settings.file_names:
             memset(file_name, 0, 1)
-        if self._scratch:
-            settings.undo_slots = 0
         self._ram_address, self._ram_size = c_void_p.in_dll(lib, "zmp").value or 0, lib.getRAMSize()
         return text.decode("cp1252", "replace")
 
@@ -164,21 +160,29 @@ class Emulator:
         weakref.finalize(self._guard, _unload, lib).atexit = False
         # The other way to pass a [MORE] prompt prints to standard output.
         c_int.in_dll(lib, "do_more_prompts").value = 1
-        owner, failure = weakref.proxy(self), lib.branch if self._data[0] == 3 else lib.store
+        self._replace_instructions()
+
+    def _replace_instructions(self) -> None:
+        lib, owner = self.lib, weakref.proxy(self)
+        report = lib.branch if self._data[0] == 3 else lib.store
+
+        def fail() -> None:
+            report(0)
 
         def stop() -> None:
             # Jericho ignores the instruction and runs whatever bytes follow it.
             owner.quit, owner._halt_flag.value = True, 1
 
-        self._callbacks = fail, quit_story = _Opcode(lambda: failure(0) and None), _Opcode(stop)
-        for table, number, function in (
-            ("op0_opcodes", 5, fail),  # save and restore, before version 5
-            ("op0_opcodes", 6, fail),
-            ("ext_opcodes", 0, fail),  # and from version 5
-            ("ext_opcodes", 1, fail),
-            ("op0_opcodes", 10, quit_story),
-            ("var_opcodes", 0x35, lib.z_nop),  # a beep, which prints
-        ):
+        self._instructions = {
+            ("op0_opcodes", 5): _Opcode(fail),  # save and restore, before version 5
+            ("op0_opcodes", 6): _Opcode(fail),
+            ("ext_opcodes", 0): _Opcode(fail),  # and from version 5
+            ("ext_opcodes", 1): _Opcode(fail),
+            ("ext_opcodes", 10): _Opcode(fail),  # undo: Jericho keeps no history, and crashes when it looks for one
+            ("op0_opcodes", 10): _Opcode(stop),
+            ("var_opcodes", 0x35): lib.z_nop,  # a beep, which prints
+        }
+        for (table, number), function in self._instructions.items():
             (c_void_p * 64).in_dll(lib, table)[number] = cast(function, c_void_p).value
 
 

@@ -185,3 +185,8 @@ def test_commands_that_break_jericho_truncate(suite, name, commands):
     _, _, terminated, truncated, info = play(TextGame(suite(name)), commands.split("/"))
     assert (terminated, truncated, info["halted"]) == (False, True, True)
     assert info["valid_actions"]
+
+
+def test_undo_fails_without_a_crash(suite):
+    env = TextGame(suite("sherlock"))
+    assert not any(play(env, ["undo"])[2:4])
