@@ -29,6 +29,9 @@ def digest(parts: Iterable[str]) -> str:
 
 
 class Planner:
+    # Whether a held thing that changes, as a match does when struck, is tried again on everything.
+    retries_tools = False
+
     def __init__(self, game: Game, memory: Memory) -> None:
         self.game, self.memory = game, memory
         # Each of these three is indexed by the number of slots.
@@ -130,6 +133,8 @@ class Planner:
                 # A key that has unlocked a door may now lock it.
                 if usual and first.identity not in portable and is_new(f"2 {first.condition}|{second.identity}"):
                     sweep = self.primary[2]
+                elif self.retries_tools and second.held and is_new(f"2 {first.identity}|{second.condition}"):
+                    sweep = (*sweep, *self._by_hand[False, True])
                 if usual or sweep:
                     yield Group(subject, (first, second), f"{first.state}|{second.state}", usual, sweep)
 

@@ -45,8 +45,10 @@ def words_of(text: str) -> list[str]:
 
 
 class Surveyor:
-    def __init__(self, game: Game, memory: Memory) -> None:
+    def __init__(self, game: Game, memory: Memory, *, qualify: bool = False) -> None:
+        """`qualify` also tries each object that a noun in the text could mean, as in "stone door" and "iron door"."""
         self._game, self._memory = game, memory
+        self._qualify = qualify and game.story.is_infocom  # Inform takes the adjective alone
         story, objects = game.story, game.objects
         self._owners: dict[str, list[int]] = defaultdict(list)
         # For each object, its words from the most natural to the least: (dictionary entry, full spelling).
@@ -118,6 +120,15 @@ class Surveyor:
                 condition = f"{name}.{crc32(repr([attributes(number) for number in owners]).encode()):x}"
                 state = f"{condition}.{crc32(repr(unnamed).encode()):x}"
                 found.append(Thing(phrase, held, f"{word}-", name, condition, state, False))
+        for word, phrase in mentions.items() if self._qualify else ():
+            owners = self._owners.get(word, [])
+            for number in owners if len(owners) > 1 else ():
+                if number not in where and word in dict(self._nouns[number]) and self._qualifiers[number]:
+                    state, qualified = (
+                        f"{number}-{room}.{attributes(number):x}",
+                        f"{self._qualifiers[number][0][1]} {phrase}",
+                    )
+                    found.append(Thing(qualified, False, str(number), f"{number}-{room}", state, state + word, False))
         return Scene(room, place, self._in_reach(view, place, found)[:_MAX_THINGS])
 
     def _in_reach(self, view: View, place: str, found: list[Thing]) -> list[Thing]:

@@ -10,12 +10,12 @@ from abstract_play.games.trial import Trial
 class FastSearch:
     def __init__(self, game: Game, memory: Memory) -> None:
         self.game, self.memory = game, memory
-        self._surveyor, self.planner = Surveyor(game, memory), Planner(game, memory)
+        self.surveyor, self.planner = Surveyor(game, memory), Planner(game, memory)
 
     def __call__(self, view: View) -> tuple[str, ...]:
         if not view.takes_commands:
             return self._answers(view)
-        scene = self._surveyor.survey(view)
+        scene = self.surveyor.survey(view)
         trial = self.begin_trial(view, scene)
         trial.settle(self.planner.groups(view, scene))
         trial.settle(self.planner.groups_with_all(scene, trial.offered().values()))

@@ -5,12 +5,16 @@ from collections.abc import Iterator
 from functools import lru_cache
 from zlib import crc32
 
+import numpy as np
+from numpy.typing import NDArray
+
 from abstract_play.games.game import Game, View
 from abstract_play.games.grammar import Slot, is_typable, names_things
 from abstract_play.games.memory import Memory
 from abstract_play.games.planner import Group, Planner
 from abstract_play.games.scene import FILLER, Scene, Thing, words_of
 from abstract_play.games.story import Word
+from abstract_play.games.variables import changed_bytes
 
 _DEAF = re.compile(
     r"(?:can't|cannot) (?:talk|see)|animate|talk to someone|talking to|don't understand|no verb", re.IGNORECASE
@@ -21,8 +25,12 @@ _PARSER_WORDS = ("again", "g", "oops", "o", "undo")
 
 
 class WordPlanner(Planner):
-    def __init__(self, game: Game, memory: Memory) -> None:
+    retries_tools = True
+
+    def __init__(self, game: Game, memory: Memory, variables: NDArray[np.uint8]) -> None:
         super().__init__(game, memory)
+        self._variables, self._initial = variables.copy(), np.frombuffer(game.story.data, np.uint8, len(variables))
+        self._variables[game.objects.start : game.objects.end] = 0
         story, templates = game.story, [template for template in game.templates if not template.synonym]
         self._nouns = [w.text for w in story.words.values() if names_things(story, w) and is_typable(w.text)]
         self._nouns = [noun for noun in self._nouns if noun not in FILLER]
@@ -41,7 +49,13 @@ class WordPlanner(Planner):
         self._words_in = lru_cache(4096)(self._read_words)
 
     def groups(self, view: View, scene: Scene) -> Iterator[Group]:
+        is_new = self.memory.is_new
+        # A variable that has left its first value may have changed what works in this room.
+        variables = changed_bytes(self._variables, self._initial, view.snapshot.ram)
+        has_turned = sum(is_new(f"variable {address} {scene.room}") for address in variables) > 0
         for group in super().groups(view, scene):
+            if has_turned and len(group.things) < 2:
+                group = group._replace(sweep=(*group.sweep, *self.primary[len(group.things)]))
             if not group.things:
                 # Where a variable holds the player's position, as in a maze, one room has changing exits.
                 is_maze = any(way in self.directions for way in self.memory.entries.get("~" + group.subject, ()))
