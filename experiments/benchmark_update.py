@@ -68,6 +68,7 @@ def against_pytorch(actor: Actor) -> dict[str, Any]:
         seconds: dict[str, list[float]] = {name: [] for name in entries}
         for _ in range(ROUNDS):
             for name, run in entries.items():
+                time.sleep(0.25)  # PyTorch's threads spin for a while after its turn.
                 seconds[name].append(_seconds(run))
     torch.set_num_threads(threads)
 

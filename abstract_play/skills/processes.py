@@ -38,12 +38,14 @@ def train_in_processes(
         members = configs[wave::waves]
         wave_deadline = time.monotonic() + (deadline - time.monotonic()) / (waves - wave)
         workers = min(members[0].num_envs, max(0, cores // len(members) - 1))
+        waiting = [config if config.workers is not None else replace(config, workers=workers) for config in members]
         try:
-            for config in members:
-                children.append(_Child(config if config.workers is not None else replace(config, workers=workers)))
-            while any(child.reader.is_alive() for child in children):
+            while waiting or any(child.reader.is_alive() for child in children):
                 if signalled() or time.monotonic() > wave_deadline:
                     break
+                # Seeds beyond one a core wait until the first have compiled, and then find the programs in the cache.
+                while waiting and (len(children) < cores or any(child.has_compiled for child in children)):
+                    children.append(_Child(waiting.pop(0)))
                 time.sleep(0.1)
                 scores = [child.latest["score"] for child in children if child.latest["score"] is not None]
                 steps = sum(child.latest["steps"] for child in children) // len(configs)
@@ -58,12 +60,12 @@ def train_in_processes(
     for child in children:
         if child.process.returncode:
             cause = child.latest.get("error", f"its process ended with status {child.process.returncode}")
-            raise UserError(f"Seed {child.seed} failed: {cause}")
+            raise UserError(f"Seed {child.config.seed} failed: {cause}")
 
 
 class _Child:
     def __init__(self, config: Config) -> None:
-        self.seed = config.seed
+        self.config = config
         self.latest: dict[str, Any] = {"steps": 0, "score": None}
         self.process: Any = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
@@ -76,6 +78,11 @@ class _Child:
         print(json.dumps(config.to_json()), file=self.process.stdin, flush=True)
         self.reader = threading.Thread(target=self._read)
         self.reader.start()
+
+    @property
+    def has_compiled(self) -> bool:
+        first_update = self.config.batch_size + self.config.num_envs * self.config.updates_per_dispatch
+        return self.latest["steps"] >= first_update or not self.reader.is_alive()
 
     def ask_to_stop(self) -> None:
         self.process.stdin.close()
