@@ -213,7 +213,7 @@ def _weights(config: Config) -> dict[str, float]:
 # Numbers are positive and finite unless they are weights or are listed here, as (least, greatest).
 _RANGES = {
     "seed": (0, 2**32 - 1),
-    "game_seed": (1, 2**31 - 1),
+    "game_seed": (0, 2**31 - 1),
     "workers": (0, math.inf),
     "batch_size": (2, math.inf),
     "max_vocabulary": (16, math.inf),

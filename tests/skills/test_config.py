@@ -19,7 +19,7 @@ from abstract_play import Config, UserError
         ({"discount": 1.1}, "discount must be between 0 and 1"),
         ({"forward_weight": -1}, "forward_weight must be at least 0"),
         ({"preset": "best"}, "preset must be paper or released or drrn"),
-        ({"game_seed": 0}, "game_seed must be between 1"),
+        ({"game_seed": -1}, "game_seed must be between 0"),
         ({"replay_size": 64}, "replay_size is too small"),
         ({"preset": "drrn", "infonce_weight": 1}, "infonce_weight needs skills"),
         ({"preset": "drrn", "q_weight": 0}, "nothing to learn"),
