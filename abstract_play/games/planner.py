@@ -127,7 +127,7 @@ class Planner:
                     continue
                 subject = f"{first.identity}|{second.identity}"
                 usual = self._known(subject, shared) if first.identity in portable else get(subject, ())
-                sweep = self.primary[2] if first in scouting else ()
+                sweep: Sequence[str] = self.primary[2] if first in scouting else ()
                 if (first.held or second.held) and is_new(f"2 {subject} {first.held} {second.held}"):
                     sweep = sweep or self._untried(subject, first, second)
                 # A key that has unlocked a door may now lock it.
