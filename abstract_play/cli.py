@@ -122,6 +122,7 @@ def _parse(arguments: list[str]) -> Any:
         # tyro draws a box of several paragraphs under a title. The first paragraph names the cause.
         text = re.sub(r"\x1b\[[0-9;]*m|[│─╰╯]|-{3,}", "", complaint.getvalue()).partition("\n")[2]
         cause = re.split(r"\n\s*\n", text.strip())[0]
+        cause = re.sub(r"^Error parsing \w+:\s*", "", cause)
         raise UserError(f"{cause.strip(' .')}. See --help.") from None
 
 

@@ -47,7 +47,7 @@ def play(settings: Settings, name: str) -> Counter[str]:
     env, yardstick, plain = TextGame(name), Yardstick(name), Yardstick(name)
     words = [word for word in plain.game.story.words if is_typable(word)]
     has_search = bool(plain.game.bindings)
-    if has_search:
+    if has_search and settings.samples:
         yardstick.env._identify_interactive_objects()  # loads spaCy outside the timing
     sampled = chance.sample(range(settings.valid_steps), settings.samples * has_search)
     over = True
