@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from ctypes import c_int
+from ctypes import c_int, c_void_p, cast
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,9 @@ class Yardstick:
     def __init__(self, name: str) -> None:
         self.game = Game(find_story(name))
         self.env = FrotzEnv(str(self.game.file.path), self.game.default_seed)
+        # Its beep prints, which would pass for stray output of ours.
+        lib = self.env.frotz_lib
+        (c_void_p * 64).in_dll(lib, "var_opcodes")[0x35] = cast(lib.z_nop, c_void_p).value
         self._guard = Guard(c_int.in_dll(self.env.frotz_lib, "emulator_halted"), 120.0)
 
     def go_to(self, state: GameState) -> None:

@@ -26,7 +26,7 @@ from abstract_play.games.catalogue import SUITE
 from abstract_play.games.grammar import is_typable
 
 # On these, plain Jericho writes files, runs past the story's end, or crashes.
-_UNSAFE = ("save", "restor", "script", "transc", "record", "replay", "quit", "q ", "die", "undo")
+_UNSAFE = ("save", "pause", "restor", "script", "transc", "record", "replay", "quit", "q ", "die", "undo")
 
 
 @dataclass(frozen=True)
