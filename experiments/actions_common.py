@@ -2,9 +2,7 @@
 
 import json
 import os
-import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from ctypes import c_int, c_void_p, cast
 from pathlib import Path
 from typing import Any
@@ -48,13 +46,10 @@ class Yardstick:
         lib.dumb_clear_screen()
         lib.os_display_string(prompt)
 
-    @contextmanager
-    def limited(self, seconds: float) -> Iterator[None]:
+    def limited(self, seconds: float) -> Guard:
         """Jericho never returns from some commands."""
-        self._guard.thread, self._guard.limit_seconds = threading.get_ident(), seconds
-        self._guard.ticks += 1
-        yield
-        self._guard.ticks += 1
+        self._guard.limit_seconds = seconds
+        return self._guard
 
     def outcome(self, state: GameState, command: str | None) -> Hashable:
         """The world after a command: each object's parent and attributes, the special RAM, the score, the ending."""

@@ -16,7 +16,6 @@ from ctypes import (
     string_at,
 )
 from tempfile import NamedTemporaryFile
-from threading import get_ident
 from typing import Any, NamedTuple
 
 from jericho.jericho import _load_frotz_lib, dlclose_func
@@ -91,12 +90,8 @@ class Emulator:
         with NamedTemporaryFile(suffix=".z5") as file:
             file.write(self._data)
             file.flush()
-            self._guard.thread = get_ident()
-            self._guard.ticks += 1
-            try:
+            with self._guard:
                 text = lib.setup(os.fsencode(file.name), seed, self._data, len(self._data))
-            finally:
-                self._guard.ticks += 1
         settings = _Settings.in_dll(lib, "f_setup")
         # A transcript or recording now goes to the file named "", which fails to open.
         settings.use_default_names = 1
@@ -110,13 +105,8 @@ class Emulator:
         return bool(self._halt_flag.value)
 
     def run(self, command: str) -> str:
-        guard = self._guard
-        guard.thread = get_ident()
-        guard.ticks += 1
-        try:
+        with self._guard:
             return self.lib.step(command.encode() + b"\n").decode("cp1252", "replace")
-        finally:
-            guard.ticks += 1
 
     def ram(self) -> bytes:
         return string_at(self._ram_address, self._ram_size)

@@ -70,7 +70,10 @@ class GamePool(VectorEnv):
         if self._running:
             self._collect()
         super().reset(seed=seed)
-        return self._begin([Job(i, game_seed=self._settings.draw_seed(self.np_random)) for i in range(self.num_envs)])
+        self._replays = [Job(i, game_seed=self._settings.draw_seed(self.np_random)) for i in range(self.num_envs)]
+        self._dispatch(self._replays)
+        self._observed = [result.observed for result in self._collect()]
+        return self._batch()
 
     def step_async(self, actions: Sequence[str]) -> None:
         """Starts a step, so that the caller can work until `step_wait`."""
@@ -180,12 +183,6 @@ class GamePool(VectorEnv):
     def _require_idle(self) -> None:
         if self._running or not self._replays:
             raise UserError("A step is running: call step_wait() first." if self._running else "Call reset() first.")
-
-    def _begin(self, jobs: list[Job]) -> tuple[Observations, Infos]:
-        self._replays = jobs
-        self._dispatch(jobs)
-        self._observed = [result.observed for result in self._collect()]
-        return self._batch()
 
     def _batch(self) -> tuple[Observations, Infos]:
         infos: Infos = {}

@@ -64,6 +64,7 @@ class BoundRules:
 class InferredRules:
     def __init__(self, story: Story, objects: ObjectTable, scratch: Emulator) -> None:
         self._story, self._objects, self._scratch = story, objects, scratch
+        self._globals = range(story.globals, min(story.globals + 480, story.static - 1), 2)
         self._start = self._first_prompt()
         self._score_address, self.max_score = self._find_score()
         self.scored = self._score_address is not None
@@ -97,13 +98,13 @@ class InferredRules:
 
     def _find_score(self) -> tuple[int | None, int | None]:
         """The score is the variable that `score` prints back when it is changed, and that waiting leaves alone."""
-        start, first = self._start, self._story.globals
+        start = self._start
         reply = self._reply(start, "score")
         printed = {int(number) & 0xFFFF for number in re.findall(r"-?\d{1,5}", reply)}
         maximum = _MAX_SCORE.search(reply)
         self._reply(start, "wait")
         waited, found = self._scratch.ram(), []
-        for at in range(first, min(first + 480, len(start.ram) - 1), 2):
+        for at in self._globals:
             if word_at(start.ram, at) in printed and word_at(start.ram, at) == word_at(waited, at):
                 marked = start._replace(ram=start.ram[:at] + _MARKER.to_bytes(2) + start.ram[at + 2 :])
                 echo = self._reply(marked, "score")
@@ -111,26 +112,25 @@ class InferredRules:
                 if re.search(rf"(?i)scor[^.\d]*{_MARKER}|{_MARKER} point", echo) and not is_maximum:
                     found.append((echo.index(str(_MARKER)), at))
         if self._story.version == 3 and not self._story.data[1] & 2:
-            found = [(0, first + 2)]  # the status line shows this one, unless that flag makes it the hour
+            found = [(0, self._story.globals + 2)]  # the status line shows this one, unless that flag makes it the hour
         return (min(found)[1] if found else None), (int(maximum[1]) or None if maximum else None)
 
     def _find_player(self) -> int:
         """The player is the object whose contents `inventory` lists."""
-        start, objects, lib = self._start, self._objects, self._scratch
-        first = self._story.globals
-        variables = [word_at(start.ram, at) for at in range(first, min(first + 480, len(start.ram) - 1), 2)]
+        start, objects, scratch = self._start, self._objects, self._scratch
+        variables = [word_at(start.ram, at) for at in self._globals]
         numbers = range(1, objects.count + 1)
         suspects = [n for n in dict.fromkeys([*variables, *numbers]) if n in numbers and objects.parent(start.ram, n)]
         props = [n for n in numbers if objects.nouns[n] and not objects.children(start.ram, n)]
         usual = self._reply(start, "inventory")
         for suspect in suspects[:200]:
             for prop in props[len(props) // 2 :][:: max(1, len(props) // 8)]:
-                lib.restore(start)
+                scratch.restore(start)
                 if prop == suspect or suspect in objects.ancestors(start.ram, prop):
                     continue
-                lib.lib.teleport_obj(prop, suspect)
-                moved = lib.snapshot()
-                if self._reply(moved, "inventory") != usual and not lib.halted:
+                scratch.lib.teleport_obj(prop, suspect)
+                moved = scratch.snapshot()
+                if self._reply(moved, "inventory") != usual and not scratch.halted:
                     holders = [suspect, *objects.ancestors(start.ram, suspect)]
                     if len(holders) > 1 and self._lists_only_its_own(holders[1], prop, usual):
                         return suspect

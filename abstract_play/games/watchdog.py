@@ -11,26 +11,33 @@ _POLL_SECONDS = 0.02
 
 
 class Guard:
-    """Watches one emulator. Its owner adds 1 to `ticks` before and after a command, so odd means running."""
+    """Watches one emulator. Its owner runs each command inside `with guard`."""
 
     def __init__(self, halt_flag: c_int, limit_seconds: float) -> None:
-        self.ticks = 0
-        self.thread = 0
+        self._ticks = 0  # odd while a command runs
+        self._thread = 0
         self._halt_flag, self.limit_seconds = halt_flag, limit_seconds
         self._seen, self._since = 0, 0.0
         with _lock:
             _guards.add(self)
         _start(os.getpid())
 
+    def __enter__(self) -> None:
+        self._thread = threading.get_ident()
+        self._ticks += 1
+
+    def __exit__(self, *exception: object) -> None:
+        self._ticks += 1
+
     def check(self) -> None:
-        ticks = self.ticks
+        ticks = self._ticks
         if ticks % 2 == 0:
             return
         # Processor time, so that a busy or suspended machine never halts a sound command.
-        now = time.clock_gettime(time.pthread_getcpuclockid(self.thread))
+        now = time.clock_gettime(time.pthread_getcpuclockid(self._thread))
         if ticks != self._seen:
             self._seen, self._since = ticks, now
-        elif now - self._since > self.limit_seconds and ticks == self.ticks:
+        elif now - self._since > self.limit_seconds and ticks == self._ticks:
             self._halt_flag.value = 1
 
 
