@@ -35,6 +35,8 @@ class ChangeMeter:
 
     def between(self, before: bytes, after: bytes) -> Change:
         objects = self._objects
+        if before[objects.start : objects.end] == after[objects.start : objects.end]:
+            return ()
         flipped = (objects.entries(before) ^ objects.entries(after)) & self.mask
         change = []
         for number in dict.fromkeys((flipped.ravel().nonzero()[0] // objects.entry_bytes + 1).tolist()):

@@ -6,6 +6,7 @@ import weakref
 from ctypes import (
     CFUNCTYPE,
     Structure,
+    c_char,
     c_char_p,
     c_int,
     c_size_t,
@@ -24,6 +25,7 @@ from abstract_play.errors import UserError
 from abstract_play.games.watchdog import Guard
 
 MAX_COMMAND_BYTES = 197
+HALTED_TEXT = "Emulator halted due to runtime error.\n"
 _READ_KEY = 246
 _STACK_BYTES = 2048
 _Opcode = CFUNCTYPE(None)
@@ -120,6 +122,13 @@ class Emulator:
         random = int(lib.getRngA()), lib.getRngInterval(), lib.getRngCounter()
         return Snapshot(self.ram(), stack.raw, *registers, random, lib.dumb_get_screen())
 
+    def show_result(self, ram: bytes, reply: bytes) -> None:
+        """Takes on a result from elsewhere, so that Jericho's bindings can read a score and an ending from it."""
+        if self._halt_flag.value:
+            self.start(self.seed)
+        self.lib.setRAM(ram)
+        self._last_reply.value = reply
+
     def restore(self, snapshot: Snapshot) -> None:
         if self._halt_flag.value:
             self.start(self.seed)
@@ -146,6 +155,7 @@ class Emulator:
         lib = self.lib = _load_frotz_lib()
         lib.dumb_get_screen.restype = c_char_p
         self._halt_flag = c_int.in_dll(lib, "emulator_halted")
+        self._last_reply = (c_char * 8192).in_dll(lib, "world")
         self._guard = Guard(self._halt_flag, 0.1 if self._scratch else 1.0)
         weakref.finalize(self._guard, _unload, lib).atexit = False
         # The other way to pass a [MORE] prompt prints to standard output.

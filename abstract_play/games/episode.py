@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import StoryFile
-from abstract_play.games.emulator import Emulator, Snapshot
+from abstract_play.games.emulator import HALTED_TEXT, Emulator, Snapshot
 from abstract_play.games.extended import ExtendedSearch
 from abstract_play.games.game import Game, View
 from abstract_play.games.memory import Memory
@@ -21,7 +21,6 @@ _SEARCHES: dict[str, Callable[[Game, Memory], Callable[[View], tuple[str, ...]]]
     "extended": ExtendedSearch,
     "jericho": JerichoSearch,
 }
-HALTED_TEXT = "Emulator halted due to runtime error.\n"
 
 
 class Rig:
@@ -100,6 +99,8 @@ class Episode:
         state, emulator = self.state, self._emulator
         if state.is_over:
             raise UserError("The episode is over: call reset().")
+        if self._game.sandbox.is_fatal(state.view.snapshot, command):
+            return self.halt()
         text = emulator.run(command)
         if emulator.halted and not emulator.quit:
             return self.halt()

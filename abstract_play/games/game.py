@@ -7,11 +7,13 @@ from jericho.template_action_generator import TemplateActionGenerator
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import StoryFile
 from abstract_play.games.changes import Change, ChangeMeter
-from abstract_play.games.emulator import Emulator, Snapshot
+from abstract_play.games.emulator import HALTED_TEXT, Emulator, Snapshot
 from abstract_play.games.grammar import Template, add_listed_templates, read_templates
 from abstract_play.games.objects import ObjectTable
 from abstract_play.games.rules import find_rules, jericho_bindings
+from abstract_play.games.sandbox import Sandbox
 from abstract_play.games.story import Story, read_story_bytes
+from abstract_play.games.zmachine import AT_PROMPT, GAVE_UP
 
 
 class View(NamedTuple):
@@ -53,20 +55,28 @@ class Game:
         replies = []
         for command in ("look", "inventory"):
             self._viewer.restore(snapshot)
-            replies.append(self._viewer.run(command))
+            replies.append(HALTED_TEXT if self.sandbox.is_fatal(snapshot, command) else self._viewer.run(command))
         look, inventory = replies
         return View(snapshot, text, look, inventory, self.rules.score(emulator), self.rules.progress(emulator))
 
-    def attempt(self, view: View, command: str) -> str | None:
-        """Runs a command on a copy of the state, which the prober then holds. Returns the reply, or None on a halt."""
-        prober = self.prober
+    def attempt(self, view: View, command: str, *, on_frotz: bool = False) -> str | None:
+        """Returns the reply to a command on a copy of the state, or None on a halt. The prober holds the result.
+
+        Frotz runs only what the sandbox gives up on, unless its logs or its exact text are wanted.
+        """
+        prober, sandbox = self.prober, self.sandbox
         self.probes += 1
-        prober.restore(view.snapshot)
-        reply = prober.run(command)
-        if prober.halted and not prober.quit:
-            self.halted_probes += 1
-            return None
-        return reply
+        status = sandbox.play(view.snapshot, command)
+        if status == AT_PROMPT and not on_frotz:
+            prober.show_result(sandbox.ram(), text := sandbox.reply())
+            return text.decode()
+        if status in (AT_PROMPT, GAVE_UP):
+            prober.restore(view.snapshot)
+            reply = prober.run(command)
+            if prober.quit or not prober.halted:
+                return reply
+        self.halted_probes += 1
+        return None
 
     def effect(self, view: View, reply: str | None) -> Effect | None:
         """What the last attempt did, if anything."""
@@ -74,15 +84,13 @@ class Game:
             return None
         prober, rules = self.prober, self.rules
         reward, ends = rules.score(prober) - view.score, rules.ended(prober, reply)
-        # The library logs each write to the objects, which rules most commands out for the price of one call.
-        if not (reward or ends or prober.lib.world_changed()):
-            return None
         change, progress = self.meter.between(view.snapshot.ram, prober.ram()), rules.progress(prober)
         progress = b"" if progress == view.progress else progress
         return Effect(change, progress, reward, ends) if change or progress or reward or ends else None
 
     def _read(self, data: bytes) -> None:
         self.story = Story(data)
+        self.sandbox = Sandbox(self.story)
         self.objects = ObjectTable(self.story)
         self.bindings = jericho_bindings(self.story)
         self.default_seed: int = self.bindings.get("seed", 1)

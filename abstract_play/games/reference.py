@@ -72,7 +72,7 @@ class JerichoSearch:
         effects: dict[bytes, list[str]] = {}
         game, rules = self.game, self.game.rules
         for command in self._generator.generate_actions(names):
-            reply = game.attempt(view, command)
+            reply = game.attempt(view, command, on_frotz=True)
             if reply is None or "(Taken)" in reply:
                 continue
             lib = game.prober.lib

@@ -55,7 +55,7 @@ class Story:
         # Infocom's serial numbers are dates in the 1980s. ZILF signs its files and writes the same tables.
         self.is_infocom = data[0x12:0x13] == b"8" or data[0x3C:0x40] == b"ZAPF"
         table = word_at(data, 0x34) if self.version >= 5 else 0
-        self._alphabets = data[table : table + 78].decode("latin-1") if table else _ALPHABETS
+        self.alphabets = data[table : table + 78].decode("latin-1") if table else _ALPHABETS
         self.word_length = 6 if self.version == 3 else 9
         self.words = self._read_dictionary()
 
@@ -84,7 +84,7 @@ class Story:
                 high, low = next(rest, 0), next(rest, None)
                 text += "" if low is None else chr(high << 5 | low)
             elif code >= 6:
-                text += self._alphabets[26 * shift + code - 6]
+                text += self.alphabets[26 * shift + code - 6]
             shift = code - 3 if code in (4, 5) else 0
         return text
 

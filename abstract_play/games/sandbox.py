@@ -1,0 +1,32 @@
+"""Plays commands on copies of a state, on the compiled Z-machine."""
+
+import numpy as np
+
+from abstract_play.games import zmachine
+from abstract_play.games.emulator import Snapshot
+from abstract_play.games.story import Story
+
+
+class Sandbox:
+    def __init__(self, story: Story) -> None:
+        self._machine = zmachine.make_machine(story.data, story.alphabets)
+        self._ram, self._text = memoryview(self._machine.memory)[: story.static], memoryview(self._machine.text)
+        self._registers = memoryview(self._machine.registers)
+        self._snapshot: Snapshot | None = None
+
+    def play(self, snapshot: Snapshot, command: str) -> int:
+        """Returns one of `zmachine`'s ways for a command to end."""
+        if snapshot is not self._snapshot:
+            self._snapshot, self._start = snapshot, np.array([snapshot.pc, snapshot.sp, snapshot.fp, *snapshot.random])
+        return zmachine.play(self._machine, snapshot.ram, snapshot.stack, self._start, command.encode())
+
+    def is_fatal(self, snapshot: Snapshot, command: str) -> bool:
+        """Whether Frotz would end the process, as it does on a division by zero."""
+        return self.play(snapshot, command) == zmachine.FATAL
+
+    def ram(self) -> bytes:
+        return self._ram.tobytes()
+
+    def reply(self) -> bytes:
+        """In ASCII, with the next prompt and without the status line."""
+        return self._text[: self._registers[zmachine.PRINTED]].tobytes()
