@@ -15,7 +15,7 @@ from abstract_play.games.catalogue import SUITE, StoryFile, find_story
 
 FORMAT_VERSION = 1
 LOGS = ("metrics.jsonl", "episodes.jsonl")
-_PACKAGES = ("abstract-play", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "jericho")
+_PACKAGES = ("abstract-play", "jax", "flax", "optax", "orbax-checkpoint", "numpy")
 _STORY = "story"
 
 
@@ -61,21 +61,25 @@ class RunFolder:
 
     def describe(self, agent: str, story: StoryFile, settings: dict[str, Any]) -> None:
         """Writes config.json, and keeps a copy of any story that a later reader could not download."""
-        versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
-        identity = {"format_version": FORMAT_VERSION, "agent": agent, "game": story.name, "game_sha256": story.sha256}
-        self.write("config.json", identity | {"settings": settings, "versions": versions})
+        self.write_description(agent, story.name, story.sha256, "jericho", settings=settings)
         if story.sha256 not in {game.sha256 for game in SUITE.values()}:
             (self.path / _STORY).mkdir(exist_ok=True)
             contents = story.path.read_bytes()
             _write_atomically(self.path / _STORY / f"{story.name}.z{contents[0]}", contents)
 
+    def write_description(self, agent: str, game: str, sha256: str, emulator: str, **contents: Any) -> None:
+        """Writes config.json. `emulator` is a package whose version matters, and `contents` includes `settings`."""
+        versions = {"python": platform.python_version()} | {name: version(name) for name in (*_PACKAGES, emulator)}
+        identity = {"format_version": FORMAT_VERSION, "agent": agent, "game": game, "game_sha256": sha256}
+        self.write("config.json", identity | contents | {"versions": versions})
+
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait: bool = False) -> Iterator[None]:
         """Creates the folder and keeps other processes out. The system frees the lock if this process dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / ".lock").open("a") as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             except BlockingIOError:
                 raise UserError(f"Another process is training in {self.path}.") from None
             yield
@@ -86,6 +90,13 @@ class RunFolder:
     def append(self, log: str, record: dict[str, Any]) -> None:
         with (self.path / log).open("a") as file:
             file.write(json.dumps(record) + "\n")
+
+    def records(self, log: str) -> list[dict[str, Any]]:
+        """A log's finished lines."""
+        try:
+            return [json.loads(line) for line in (self.path / log).read_bytes().split(b"\n")[:-1]]
+        except ValueError:
+            raise UserError(f"{self.path / log} is damaged: a line is not JSON.") from None
 
     def log_sizes(self) -> dict[str, int]:
         """Each log's length, once it is safely on disk. A checkpoint stores these."""
