@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 import tyro
 
 from abstract_play.errors import UserError
+from abstract_play.hints.config import Training
 from abstract_play.skills.config import Config
 
 
@@ -26,11 +27,7 @@ class Train(Config):
     def run(self) -> None:
         from abstract_play.skills.train import train
 
-        try:
-            result = train(Config(**vars(self)))
-        except KeyboardInterrupt:
-            print("Stopped. The same command resumes from the latest checkpoint.", file=sys.stderr)
-            raise
+        result = train(Config(**vars(self)))
         for summary in result.get("runs", [result]):
             _print(_describe(summary))
 
@@ -99,22 +96,38 @@ class Games:
                 _print(f"{name:<14} {stored_path(name) or 'downloaded on first use'}")
 
 
+@dataclass(frozen=True)
+class Hints:
+    """Train agents with language hints on Montezuma's Revenge: see `abstract-play hints --help`."""
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
+    command = None
     try:
-        _parse(list(sys.argv[1:] if arguments is None else arguments) or ["--help"]).run()
+        command = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        if text := command.run():
+            _print(text)
     except (UserError, OSError, MemoryError) as error:
         _print(f"abstract-play: {' '.join(str(error).split())}", file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
+        if isinstance(command, Config | Training):
+            print("Stopped. The same command resumes from the latest checkpoint.", file=sys.stderr)
         sys.exit(130)
 
 
 def _parse(arguments: list[str]) -> Any:
-    commands: dict[str, Any] = {"train": Train, "evaluate": Evaluate, "play": Play, "games": Games}
+    commands: dict[str, Any] = {"train": Train, "evaluate": Evaluate, "play": Play, "games": Games, "hints": Hints}
+    program, description = "abstract-play", "Train agents on language games."
+    if arguments[:1] == ["hints"]:
+        from abstract_play.hints.commands import COMMANDS
+
+        commands, program, arguments = COMMANDS, "abstract-play hints", arguments[1:]
+        description = "ExtLang and SSI on Montezuma's Revenge."
     try:
         with redirect_stderr(io.StringIO()) as complaint:
             return tyro.extras.subcommand_cli_from_dict(
-                commands, prog="abstract-play", description="Train agents on language games.", args=arguments
+                commands, prog=program, description=description, args=arguments or ["--help"]
             )
     except SystemExit as stopped:
         if not stopped.code:

@@ -1,0 +1,94 @@
+"""The policies of S runs on the device, and the rollouts that they play in a vector environment."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from abstract_play.hints import learner
+from abstract_play.hints.config import Ppo
+from abstract_play.hints.console import ACTIONS, FRAME
+from abstract_play.hints.learner import LearnerState, Rollout
+from abstract_play.hints.patches import find_patches, stack_patches
+from abstract_play.text.capacity import Capacities
+
+
+class Played(NamedTuple):
+    """Each array is [S, T, N], unless it says otherwise."""
+
+    frames: np.ndarray  # [S, M, T, N / M, 84, 84]
+    rollout: Rollout  # With the game's own rewards.
+    terminated: np.ndarray
+    starts: np.ndarray  # The start state of each step's episode.
+
+
+class Agents:
+    def __init__(self, ppo: Ppo, states: Sequence[LearnerState], randoms: Sequence[np.random.Generator]) -> None:
+        self.ppo, self.randoms, self.shape = ppo, randoms, (len(states), ppo.num_envs)
+        self.state = jax.device_put(jax.tree.map(lambda *arrays: np.stack(arrays), *states))
+        self.memory: Any = np.zeros((*self.shape, ppo.memory_size), np.float32)
+        self.firsts = np.ones(self.shape, bool)
+        self.capacities = Capacities()
+        # An accelerator is quicker to convolve every window than the host is to find the distinct ones.
+        self._packs = jax.default_backend() == "cpu" and len(states) == 1
+        self._act, self._update = learner.compiled(ppo)
+
+    def see(self, frames: np.ndarray, info: dict[str, Any]) -> None:
+        """Takes what the S N environments show."""
+        self._frames, self._starts = frames.reshape(*self.shape, *FRAME), info["start"].reshape(self.shape)
+
+    def play(self, pool: VectorEnv) -> Played:
+        steps, memory, rows = self.ppo.rollout_steps, np.asarray(self.memory), []
+        noise = np.stack([random.gumbel(size=(steps, self.shape[1], ACTIONS)) for random in self.randoms], axis=1)
+        frames = np.empty(
+            (self.shape[0], self.ppo.minibatches, steps, self.shape[1] // self.ppo.minibatches, *FRAME), np.uint8
+        )
+        for step in range(steps):
+            frames[:, :, step] = self._frames.reshape(frames[:, :, step].shape)
+            outputs, self.memory = self._act(self.state.weights, self._frames, self.memory, self.firsts)
+            outputs = np.asarray(outputs)
+            actions = (outputs[..., :ACTIONS] + noise[step]).argmax(-1)
+            shown, *outcome, info = pool.step(actions.ravel())
+            rewards, terminated, truncated = (array.reshape(self.shape) for array in outcome)
+            final_values = self._final_values(info, truncated & ~terminated)
+            rows.append((self.firsts, actions, outputs, rewards, final_values, terminated, truncated, self._starts))
+            self.firsts = terminated | truncated
+            self.see(shown, info)
+
+        columns = (np.stack(column, axis=1) for column in zip(*rows, strict=True))
+        firsts, actions, outputs, rewards, final_values, terminated, truncated, starts = columns
+        chosen, values = np.take_along_axis(outputs, actions[..., None], -1)[..., 0], outputs[..., -1]
+        following = np.concatenate([values[:, 1:], self._values(self._frames, self.firsts)[:, None]], axis=1)
+        ends = terminated | truncated
+        next_values = np.where(ends, final_values, following)
+        return Played(
+            frames, Rollout(memory, firsts, actions, chosen, values, rewards, next_values, ends), terminated, starts
+        )
+
+    def learn(self, frames: np.ndarray, rollout: Rollout) -> np.ndarray:
+        """Updates the policies, and returns `learner.METRICS` for each."""
+        seen: Any = frames
+        if self._packs:
+            seen = learner.with_run_axis(stack_patches(list(map(find_patches, frames[0])), self.capacities))
+        epochs = np.tile(np.arange(self.ppo.minibatches), (self.ppo.epochs, 1))
+        order = np.stack([random.permuted(epochs, axis=1).ravel() for random in self.randoms])
+        self.state, metrics = self._update(self.state, seen, rollout, order)
+        return np.asarray(metrics)
+
+    def states(self) -> list[LearnerState]:
+        """Copies, because the next update writes over the device's arrays."""
+        stacked = jax.tree.map(np.array, self.state)
+        return [jax.tree.map(lambda array, run=run: array[run, ...], stacked) for run in range(self.shape[0])]
+
+    def _final_values(self, info: dict[str, Any], timed_out: np.ndarray) -> np.ndarray:
+        """A time-out is no ending, so the frame at which it came keeps its value."""
+        if not timed_out.any():
+            return np.zeros(self.shape, np.float32)
+        frames = self._frames.copy()
+        frames[timed_out] = np.stack(info["final_obs"][timed_out.ravel()])
+        return self._values(frames, np.zeros(self.shape, bool)) * timed_out
+
+    def _values(self, frames: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+        return np.asarray(self._act(self.state.weights, frames, self.memory, firsts)[0])[..., -1]

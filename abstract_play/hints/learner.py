@@ -1,0 +1,131 @@
+"""Acting and PPO's update, as pure jitted functions of S runs at once."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array, lax
+
+from abstract_play.hints import losses
+from abstract_play.hints.config import Ppo
+from abstract_play.hints.console import FRAME
+from abstract_play.hints.kernels import jit
+from abstract_play.hints.networks import Policy, Weights, fresh_weights
+
+METRICS = ("loss_policy", "loss_value", "entropy", "clipped_share", "gradient_norm")
+_EPSILON = 1e-5  # Adam's, and that of the advantages' scale.
+
+
+class LearnerState(NamedTuple):
+    weights: Weights
+    first_moments: Weights
+    second_moments: Weights
+    gradient_steps: Any
+
+
+class Rollout(NamedTuple):
+    """Each array is [T, N], unless it says otherwise."""
+
+    memory: Any  # [N, H] Before the first step.
+    firsts: Any  # Whether the frame is an episode's first.
+    actions: Any
+    log_probabilities: Any  # Of the actions.
+    values: Any
+    rewards: Any
+    next_values: Any  # See `losses.advantages`.
+    ends: Any
+
+
+def initial_state(ppo: Ppo, seed: int, weights: Weights | None = None) -> LearnerState:
+    example = np.zeros((1, 1, *FRAME), np.uint8), np.zeros((1, ppo.memory_size), np.float32), np.zeros((1, 1), bool)
+    weights = weights or fresh_weights(Policy(ppo.memory_size), seed, *example)
+    zeros = jax.tree.map(np.zeros_like, weights)
+    return LearnerState(weights, zeros, zeros, np.zeros((), np.int32))
+
+
+def is_finite(state: LearnerState) -> bool:
+    return all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
+
+
+def act(ppo: Ppo, weights: Weights, frames: Array, memory: Array, firsts: Array) -> tuple[Array, Array]:
+    """One step of N environments. Returns log-probabilities with the value last [N, A + 1], and the memory."""
+    logits, values, memory = _policy(ppo, weights, frames[None], memory, firsts[None])
+    return jnp.concatenate([jax.nn.log_softmax(logits[0]), values.T], axis=1), memory
+
+
+def update(ppo: Ppo, state: LearnerState, frames: Any, rollout: Rollout, order: Array) -> tuple[LearnerState, Array]:
+    """The advantages and every gradient step of a rollout. Returns the means of `METRICS`.
+
+    Minibatch `m` is the m-th group of neighbouring environments. `frames` is [M, T, N / M, 84, 84], or its patches, and
+    `order` [epochs M] names the minibatch of each step.
+    """
+    gains = losses.advantages(
+        rollout.rewards, rollout.values, rollout.next_values, rollout.ends, ppo.discount, ppo.gae_lambda
+    )
+    returns, gains = gains + rollout.values, (gains - gains.mean()) / (gains.std() + _EPSILON)
+    whole = rollout.firsts, rollout.actions, rollout.log_probabilities, gains, returns
+    columns = tuple(column.reshape(len(column), ppo.minibatches, -1).swapaxes(0, 1) for column in whole)
+    minibatches = frames, rollout.memory.reshape(ppo.minibatches, -1, ppo.memory_size), *columns
+    adam = optax.scale_by_adam(eps=_EPSILON)
+
+    def step(state: LearnerState, index: Array) -> tuple[LearnerState, Array]:
+        minibatch = jax.tree.map(lambda array: array[index], minibatches)
+        gradients, metrics = jax.grad(partial(loss, ppo), has_aux=True)(state.weights, *minibatch)
+        norm = optax.tree.norm(gradients)
+        gradients = optax.tree.scale(ppo.max_gradient_norm / jnp.maximum(norm, ppo.max_gradient_norm), gradients)
+        moments = optax.ScaleByAdamState(state.gradient_steps, state.first_moments, state.second_moments)
+        directions, moments = adam.update(gradients, moments)
+        weights = optax.tree.add_scale(state.weights, -ppo.learning_rate, directions)
+        return LearnerState(weights, moments.mu, moments.nu, moments.count), jnp.append(metrics, norm)
+
+    state, metrics = lax.scan(step, state, order)
+    return state, metrics.mean(0)
+
+
+def loss(
+    ppo: Ppo,
+    weights: Weights,
+    frames: Any,
+    memory: Array,
+    firsts: Array,
+    actions: Array,
+    old_log_probabilities: Array,
+    advantages: Array,
+    returns: Array,
+) -> tuple[Array, Array]:
+    logits, values, _ = _policy(ppo, weights, frames, memory, firsts)
+    log_probabilities = jax.nn.log_softmax(logits)
+    log_ratios = jnp.take_along_axis(log_probabilities, actions[..., None], -1)[..., 0] - old_log_probabilities
+    policy = losses.clipped_surrogate(log_ratios, advantages, ppo.clip).mean()
+    value, entropy = jnp.square(values - returns).mean(), losses.entropy(log_probabilities).mean()
+    clipped = (jnp.abs(jnp.exp(log_ratios) - 1) > ppo.clip).mean()
+    total = policy + ppo.value_weight * value - ppo.entropy_weight * entropy
+    return total, jnp.stack([policy, value, entropy, clipped])
+
+
+@cache
+def compiled(ppo: Ppo) -> tuple[Callable, Callable]:
+    """`act` and `update`, with a leading axis of runs on every array."""
+    return jit(_over_runs(partial(act, ppo))), jit(_over_runs(partial(update, ppo)), donate_argnums=0)
+
+
+def _policy(ppo: Ppo, weights: Weights, *inputs: Any) -> Any:
+    return Policy(ppo.memory_size).apply({"params": weights}, *inputs)
+
+
+def with_run_axis(tree: Any) -> Any:
+    return jax.tree.map(lambda array: array[None], tree)
+
+
+def _over_runs(function: Callable) -> Callable:
+    def over_runs(*arguments: Any) -> Any:
+        if len(jax.tree.leaves(arguments)[0]) > 1:
+            return jax.vmap(function)(*arguments)
+        # `vmap` would turn the loops over patches into masked ones.
+        return with_run_axis(function(*jax.tree.map(lambda array: array[0], arguments)))
+
+    return over_runs

@@ -1,0 +1,81 @@
+"""Decides what a call means: which task, which folder, and whether that folder holds the same run."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from abstract_play.errors import UserError
+from abstract_play.hints.config import PER_CALL, Config, Training
+from abstract_play.hints.tasks import Task, find_task
+from abstract_play.runs.checkpoints import Checkpoints
+from abstract_play.runs.folder import RunFolder
+
+AGENT, GAME = "hints", "montezuma_revenge"
+STEPS = 500_000
+
+
+class Plan(NamedTuple):
+    config: Training  # A `Config` for a task, and plain `Training` for SSI.
+    task: Task
+    folder: RunFolder
+    steps: int
+
+    def is_finished(self) -> bool:
+        return (self.folder.summary() or {}).get("env_steps", 0) >= self.steps
+
+    def has_begun(self) -> bool:
+        return bool(Checkpoints(self.folder.path).steps())
+
+    def summary(self) -> dict[str, Any]:
+        return (self.folder.summary() or {}) | {"out": str(self.folder.path)}
+
+
+def plan_task(config: Config) -> Plan:
+    """Writes nothing, and refuses a folder that holds anything but this run."""
+    task = find_task(config.task, config.hint, config.jewel)
+    return fit_to_folder(
+        config, task, RunFolder(config.out or Path("runs", f"{task.name}-{config.method}-seed{config.seed}"))
+    )
+
+
+def fit_to_folder(config: Training, task: Task, folder: RunFolder) -> Plan:
+    """Takes the budget from the run already in `folder`, unless `config` has one."""
+    if not folder.describes_a_run():
+        folder.check_unused()
+        return Plan(config, task, folder, config.steps or STEPS)
+    stored, stored_task = stored_run(folder)
+    before = stored.to_json()
+    differences = [
+        f"its {name} is {before.get(name)}, not {value}"
+        for name, value in config.to_json().items()
+        if name not in {*PER_CALL, "task", "frames"} and value != before.get(name)
+    ]
+    if stored_task.sha256 != task.sha256:
+        differences.append(f"its task, {stored_task.name}, has another start, goal or hint")
+    if differences:
+        raise UserError(f"{folder.path} holds a different run: {differences[0]}. Choose another --out.")
+    return Plan(config, task, folder, config.steps or stored.steps or STEPS)
+
+
+def describe(plan: Plan) -> None:
+    settings = replace(plan.config, steps=plan.steps).to_json() | (
+        {"out": None} if isinstance(plan.config, Config) else {}
+    )
+    plan.folder.write_description(AGENT, GAME, plan.task.sha256, "ale-py", settings=settings, task=plan.task.to_json())
+
+
+def stored_run(folder: RunFolder) -> tuple[Training, Task]:
+    description = folder.description()
+    if description["agent"] != AGENT:
+        raise UserError(f"{folder.path} holds a run of another agent, {description['agent']!r}.")
+    settings: dict[str, Any] = description["settings"]
+    try:
+        return (Config if "method" in settings else Training)(**settings), Task.from_json(description["task"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{folder.path / 'config.json'} is not usable: {error}") from None
+
+
+def ssi_settings(config: Config) -> Training:
+    """The SSI that comes before this task."""
+    shared = {field.name: getattr(config, field.name) for field in fields(Training)}
+    return replace(Training(**shared), steps=config.ssi_steps, seed=config.ssi_seed)

@@ -1,0 +1,134 @@
+import json
+import os
+import signal
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from abstract_play import UserError
+from abstract_play.cli import main
+from abstract_play.hints import Config, fitting, learner, methods, train
+from abstract_play.hints.run import Run
+from abstract_play.hints.tasks import find_task
+from abstract_play.runs.checkpoints import Checkpoints
+from abstract_play.runs.folder import RunFolder
+
+
+@pytest.fixture
+def config(ppo, tmp_path):
+    return Config(**asdict(ppo), method="extlang", steps=256, max_moves=12, workers=0, out=tmp_path / "run")
+
+
+def history(folder):
+    metrics = [line | {"seconds": 0} for line in RunFolder(folder).records("metrics.jsonl")]
+    return RunFolder(folder).records("episodes.jsonl"), metrics, Checkpoints(folder).load()["learner"]
+
+
+def test_a_run_stopped_by_ctrl_c_resumes_exactly_without_the_cache(made_up, config, tmp_path, monkeypatch):
+    config = replace(config, method="shuffled")
+    whole = train(config)
+    episodes = history(config.out)[0]
+    assert (whole["env_steps"], whole["episodes"]) == (256, len(episodes)) and len(episodes) >= 16
+
+    def interrupt(run, metrics, note_update=Run.note_update):
+        note_update(run, metrics)
+        if run.env_steps == 128:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    stopped = replace(config, out=tmp_path / "stopped")
+    monkeypatch.setattr(Run, "note_update", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        train(stopped)
+    assert RunFolder(stopped.out).summary()["env_steps"] == 128
+    monkeypatch.delattr(methods, "reward")
+    train(replace(stopped, steps=None))
+    np.testing.assert_equal(history(stopped.out), history(config.out))
+
+    for change, message in [({"seed": 1}, "its seed is 0"), ({"task": 5}, "another start, goal or hint")]:
+        with pytest.raises(UserError, match=message):
+            train(replace(config, **change))
+
+
+def test_one_command_does_the_whole_job_and_each_stage_finds_it_cached(made_up, ppo, tmp_path, capsys, monkeypatch):
+    def run(*arguments):
+        main(["hints", *map(str, arguments)])
+        return capsys.readouterr().out
+
+    small = [f"--{name.replace('_', '-')}={value}" for name, value in asdict(ppo).items()] + ["--max-moves=12"]
+    line = run(
+        "train",
+        "--task",
+        4,
+        "--hint",
+        1,
+        "--method",
+        "ssi",
+        "--steps",
+        64,
+        "--ssi-steps",
+        100,
+        "--out",
+        tmp_path / "run",
+        *small,
+    )
+    assert "128 steps of SSI with hints from H, trained on replayed clips" in line
+    summary = json.loads((tmp_path / "run/summary.json").read_text())
+    wanted = {"env_steps": 64, "successes": 0, "success_rate": 0, "ssi_steps": 128, "hint": "walk to the left"}
+    assert summary.items() >= wanted.items() and summary["seconds"] > 0
+
+    for stage in ("reward.fit", "writer.fit", "training.train_runs"):
+        monkeypatch.delattr(f"abstract_play.hints.{stage}")
+    assert "swapped" in run("reward")
+    assert "without it" in run("writer", "--picture", tmp_path / "hints.png", "--states", 2)
+    initial = methods.trained_weights(RunFolder(run("ssi", "--steps", 100, *small).partition(":")[0]))
+    final = methods.trained_weights(RunFolder(tmp_path / "run"))
+    fresh = learner.initial_state(ppo, 0).weights
+    distances = [np.abs(final["value"]["kernel"] - own["value"]["kernel"]).mean() for own in (initial, fresh)]
+    assert 0 < distances[0] < distances[1]
+    assert len(run("tasks").splitlines()) == 45
+    assert "missed the goal" in run("gif", tmp_path / "run")
+    with Image.open(tmp_path / "run/episode.gif") as gif, Image.open(tmp_path / "hints.png") as picture:
+        assert gif.n_frames > 1 and len(picture.getcolors()) > 5
+
+
+def test_each_method_reads_the_hints_that_it_should(made_up, config):
+    task = find_task(4)
+    plain, own, shuffled = (
+        methods.task_outfit(replace(config, method=name), task) for name in ("ppo", "extlang", "shuffled")
+    )
+    assert plain.guide is None and own.guide.choices.shape == (1, 1) and shuffled.guide.choices.shape == (1, 30)
+    assert np.abs(shuffled.guide.hints - own.guide.hints).max(axis=1).min() > 0.01
+    released = methods.ssi_outfit(replace(config, ssi_hints="released"))
+    np.testing.assert_allclose(released.guide.hints[released.guide.choices[5]], own.guide.hints, atol=1e-5)
+
+
+def test_shaping_reaches_the_update_but_not_the_score(made_up, config, task_file, tmp_path):
+    task_file.write_text(task_file.read_text().replace("y = 192", "y = 248"))
+    shaped = replace(config, task=task_file, steps=64, max_moves=1000)
+    plain = replace(shaped, method="ppo", out=tmp_path / "plain")
+    assert train(shaped)["successes"] == train(plain)["successes"] > 0
+    (episodes, metrics, _), (plain_episodes, plain_metrics, _) = history(shaped.out), history(plain.out)
+    assert episodes == plain_episodes and metrics[0]["loss_value"] != plain_metrics[0]["loss_value"]
+
+
+def test_missing_data_or_a_foreign_hint_leaves_no_folder(made_up, config, task_file, monkeypatch, tmp_path, capsys):
+    task_file.write_text(task_file.read_text().replace("climb down the ladder", "steige hinab"))
+    with pytest.raises(UserError, match="knows no word"):
+        train(replace(config, task=task_file))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    (made_up / "action_labels.txt").unlink()
+    with pytest.raises(SystemExit):
+        main(["hints", "train", "--method", "extlang", "--out", str(config.out)])
+    assert "Save it as action_labels.txt" in capsys.readouterr().err and not config.out.exists()
+
+
+def test_a_damaged_model_is_trained_again(capsys):
+    def model(value):
+        return fitting.cached("probe", (), lambda: fitting.Model({"w": np.array([value])}, [], {})).weights["w"]
+
+    assert model(1) == model(2) == 1
+    for path in fitting.model_folder("probe", ()).rglob("manifest.ocdbt"):
+        path.write_bytes(b"")
+    assert model(3) == model(4) == 3 and "damaged" in capsys.readouterr().err

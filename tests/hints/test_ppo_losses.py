@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from abstract_play.hints import losses
+
+
+def column(*values):
+    return np.array(values)[:, None]
+
+
+def test_the_potential_is_a_difference_of_probabilities():
+    # The probabilities are 1/4 and 3/4. Without the softmax's denominator the first would be 2/3.
+    assert np.asarray(losses.potential(np.log([[1.0, 3.0], [5.0, 5.0]]))) == pytest.approx([0.5, 0.0])
+
+
+def test_shaping_by_hand():
+    potentials, firsts = column(0.5, -0.5, 1.0, 0.25), column(False, False, True, False)
+    # 0.9 * 0.5 - 0.2;  0.9 * -0.5 - 0.5;  a new episode: 0.9 * 1 - 0;  0.9 * 0.25 - 1
+    shaping = losses.shaping(potentials, np.array([0.2]), firsts, discount=0.9)
+    assert np.ravel(shaping) == pytest.approx([0.25, -0.95, 0.9, -0.775])
+
+
+def test_an_episodes_shaping_telescopes():
+    potentials = np.random.default_rng(0).uniform(-1, 1, (20, 1))
+    shaping = losses.shaping(potentials, np.array([0.7]), np.arange(20)[:, None] == 0, discount=0.9)
+    assert 0.9 ** np.arange(20) @ np.ravel(shaping) == pytest.approx(0.9**20 * potentials[-1, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize(("gae_lambda", "expected"), [(1.0, [0.5, -1, 1, 1]), (0.5, [0.75, -1, 0.75, 1])])
+def test_advantages_by_hand(gae_lambda, expected):
+    # An episode ends at the second step. The errors are 1 + 1 - 1, 1 + 0 - 2, 0 + 1.5 - 1 and 2 + 2 - 3.
+    rewards, values, next_values = column(1.0, 1, 0, 2), column(1.0, 2, 1, 3), column(2.0, 0, 3, 4)
+    advantages = losses.advantages(rewards, values, next_values, column(False, True, False, False), 0.5, gae_lambda)
+    assert np.ravel(advantages) == pytest.approx(expected)
+
+
+def test_a_time_out_keeps_its_value_but_nothing_of_the_next_episode():
+    advantages = losses.advantages(column(0.0, 9), column(1.0, 0), column(4.0, 0), column(True, True), 0.5, 1.0)
+    assert np.ravel(advantages) == pytest.approx([1, 9])
+
+
+def test_the_surrogate_clips_only_gains():
+    errors = losses.clipped_surrogate(np.log([1.5, 1.5, 0.5, 0.5, 1.1]), np.array([2.0, -2, 2, -2, 1]), clip=0.2)
+    assert np.asarray(errors) == pytest.approx([-2.4, 3, -1, 1.6, -1.1])
+
+
+def test_entropy_by_hand():
+    assert float(losses.entropy(np.log([0.5, 0.25, 0.25]))) == pytest.approx(1.5 * np.log(2))
