@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pooch
 
+from abstract_play.downloads import download
 from abstract_play.errors import UserError
 from abstract_play.games.story import read_story_bytes
 
@@ -79,18 +80,5 @@ def _checked(path: Path) -> StoryFile:
 
 
 def _download(game: SuiteGame) -> Path:
-    # Without this, a failure would print two lines.
-    logger = pooch.get_logger()
-    level = logger.level
-    logger.setLevel("WARNING")
-    try:
-        return Path(pooch.retrieve(SUITE_URL + game.file, f"sha256:{game.sha256}", game.file, cache_folder()))
-    except OSError as error:
-        cause = type(error).__name__
-    except ValueError:
-        cause = "wrong checksum"
-    finally:
-        logger.setLevel(level)
-    raise UserError(
-        f"Could not download {SUITE_URL}{game.file} ({cause}). Put it in the folder that $ABSTRACT_PLAY_GAMES names."
-    )
+    remedy = "Put it in the folder that $ABSTRACT_PLAY_GAMES names."
+    return download(SUITE_URL + game.file, game.sha256, cache_folder() / game.file, remedy)

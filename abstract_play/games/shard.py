@@ -1,10 +1,5 @@
 """Some of a pool's episodes, and the program that serves them in a worker process."""
 
-import os
-import signal
-import sys
-import threading
-import time
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -77,22 +72,3 @@ def serve(connection: Connection) -> None:
         for facts in batches:
             shard.rig.memory.commit(facts)
         connection.send([shard.run(job) for job in jobs])
-
-
-def _exit_with(parent: int) -> None:
-    # The pipe closes too, but a worker that is stuck in the emulator would never read it.
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
-
-
-def main() -> None:
-    # The parent decides what Ctrl-C and a scheduler's notice mean, and needs its workers while it saves.
-    for notice in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
-        signal.signal(notice, signal.SIG_IGN)
-    descriptor, parent = map(int, sys.argv[1:])
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
-    try:
-        serve(Connection(descriptor))
-    except (EOFError, ConnectionError):
-        return

@@ -3,9 +3,10 @@
 import math
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from abstract_play.errors import UserError
+from abstract_play.runs.settings import check_fields
 
 _PAPER = {
     "skills": "continuous",
@@ -159,8 +160,7 @@ class Config:
     """Write a JAX profiler trace of ten updates to OUT/trace."""
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            object.__setattr__(self, field.name, _checked(field.name, getattr(self, field.name), field.type))
+        check_fields(self, _RANGES)
         if self.replay_size - self.best_size < self.batch_size:
             raise UserError("replay_size is too small: outside its best_share it must hold at least batch_size")
 
@@ -222,34 +222,3 @@ _RANGES = {
     "discount": (0, 1),
     "best_share": (0, 1),
 }
-
-
-def _checked(name: str, value: Any, annotation: Any) -> Any:
-    """`value` as the plain type that its annotation allows, or a UserError that says what would do."""
-    options = [inner for option in get_args(annotation) or [annotation] for inner in get_args(option) or [option]]
-    if hasattr(value, "__fspath__"):
-        value = str(value)
-    elif hasattr(value, "item"):  # A NumPy scalar, as from a grid of settings.
-        value = value.item()
-    if isinstance(value, str) and value in options:
-        return value
-    if isinstance(value, str) and Path in options:
-        return Path(value)
-    if type(value) is int and abs(value) >= 2**63:
-        raise UserError(f"{name} is too large")
-    if type(value) is int and float in options:
-        value = float(value)
-    if type(value) not in options:
-        allowed = [getattr(option, "__name__", option) for option in options if option is not type(None)]
-        raise UserError(f"{name} must be {' or '.join(allowed)}, not {value!r}")
-    if type(value) in (int, float):
-        if not -math.inf < value < math.inf:
-            raise UserError(f"{name} must be finite, not {value}")
-        if name in _RANGES or name.endswith("_weight"):
-            least, greatest = _RANGES.get(name, (0, math.inf))
-            if not least <= value <= greatest:
-                bounds = f"at least {least}" if greatest == math.inf else f"between {least} and {greatest}"
-                raise UserError(f"{name} must be {bounds}, not {value}")
-        elif value <= 0:
-            raise UserError(f"{name} must be above 0, not {value}")
-    return value
