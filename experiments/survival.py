@@ -23,6 +23,7 @@ from valid_actions import compare
 
 from abstract_play import TextGame
 from abstract_play.games.catalogue import SUITE
+from abstract_play.games.emulator import HALTED_TEXT
 from abstract_play.games.grammar import is_typable
 
 # On these, plain Jericho writes files, runs past the story's end, or crashes.
@@ -75,7 +76,7 @@ def play(settings: Settings, name: str) -> Counter[str]:
                 text, their_reward, done, _ = plain.env.step(command)
             same = text == observation["text"] and (not has_search or (their_reward, done) == (reward, terminated))
             if step % 10 == 0 and not over and env.get_state().view.takes_commands:
-                for key in ("look", "inventory"):
+                for key in (key for key in ("look", "inventory") if observation[key] != HALTED_TEXT):
                     yardstick.go_to(env.get_state())
                     with yardstick.limited(2):
                         same &= yardstick.env.step(key)[0] == observation[key]

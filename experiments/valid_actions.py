@@ -120,6 +120,7 @@ def measure(settings: Settings, name: str) -> dict[str, Any]:
         "milestones": milestones,
         "bare_seconds": round(bare_seconds(yardstick, played), 6),
         "worlds": len(worlds),
+        "probes": env._rig.game.probes,
         "peak_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
         **totals,
     }

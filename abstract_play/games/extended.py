@@ -18,8 +18,8 @@ from abstract_play.games.words import WordPlanner
 class VariableTrial(Trial):
     """Also counts a change of the story's variables or properties as an effect."""
 
-    def __init__(self, planner: WordPlanner, view: View, room: int, watched: NDArray[np.uint8]) -> None:
-        super().__init__(planner, view, room)
+    def __init__(self, planner: WordPlanner, view: View, scene: Scene, watched: NDArray[np.uint8]) -> None:
+        super().__init__(planner, view, scene)
         self._words = planner
         self._before = np.frombuffer(view.snapshot.ram, np.uint8)
         # Timers run whatever the command is.
@@ -59,7 +59,7 @@ class ExtendedSearch(FastSearch):
         return (*commands, "wait") if view.takes_commands and "wait" not in commands else commands
 
     def begin_trial(self, view: View, scene: Scene) -> Trial:
-        return VariableTrial(self.planner, view, scene.room, self.watched(self.memory.entries.get("scratch", ())))
+        return VariableTrial(self.planner, view, scene, self.watched(self.memory.entries.get("scratch", ())))
 
     def _without(self, scratch: tuple[str, ...]) -> NDArray[np.uint8]:
         watched = self._variables.copy()

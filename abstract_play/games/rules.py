@@ -123,16 +123,20 @@ class InferredRules:
         suspects = [n for n in dict.fromkeys([*variables, *numbers]) if n in numbers and objects.parent(start.ram, n)]
         props = [n for n in numbers if objects.nouns[n] and not objects.children(start.ram, n)]
         usual = self._reply(start, "inventory")
+
+        def shows(prop: int, holder: int) -> bool:
+            scratch.restore(start)
+            scratch.lib.teleport_obj(prop, holder)
+            return scratch.run("inventory") != usual and not scratch.halted
+
+        # The player may be among the props, and moving the player anywhere changes the reply.
+        sample = props[len(props) // 2 :][:: max(1, len(props) // 8)]
+        sample = [prop for prop in sample if not all(shows(prop, other) for other in props[-3:] if other != prop)]
         for suspect in suspects[:200]:
-            for prop in props[len(props) // 2 :][:: max(1, len(props) // 8)]:
-                scratch.restore(start)
-                if prop == suspect or suspect in objects.ancestors(start.ram, prop):
-                    continue
-                scratch.lib.teleport_obj(prop, suspect)
-                moved = scratch.snapshot()
-                if self._reply(moved, "inventory") != usual and not scratch.halted:
-                    holders = [suspect, *objects.ancestors(start.ram, suspect)]
-                    if len(holders) > 1 and self._lists_only_its_own(holders[1], prop, usual):
+            for prop in sample:
+                if prop != suspect and suspect not in objects.ancestors(start.ram, prop) and shows(prop, suspect):
+                    holders = objects.ancestors(start.ram, suspect)
+                    if holders and self._lists_only_its_own(holders[0], prop, usual):
                         return suspect
         raise UserError("`inventory` does not show which object is the player")
 

@@ -10,8 +10,8 @@ from abstract_play.games.story import Story
 class Sandbox:
     def __init__(self, story: Story) -> None:
         self._machine = zmachine.make_machine(story.data, story.alphabets)
-        self._ram, self._text = memoryview(self._machine.memory)[: story.static], memoryview(self._machine.text)
-        self._registers = memoryview(self._machine.registers)
+        memory, self._text, self._registers = (self._machine[part][0].data for part in ("memory", "text", "registers"))
+        self._ram = memory[: story.static]
         self._snapshot: Snapshot | None = None
 
     def play(self, snapshot: Snapshot, command: str) -> int:

@@ -1,11 +1,12 @@
 """Finds what the player can refer to in a state, and a phrase for each thing that the parser will accept."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from functools import lru_cache, partial
 from typing import NamedTuple
 from zlib import crc32
 
+import numpy as np
 from jericho.util import clean, recognized
 
 from abstract_play.games.game import Game, View
@@ -15,9 +16,10 @@ from abstract_play.games.story import word_at
 
 # Words that parsers know, but not as the name of one thing.
 _PRONOUNS = "it its them him her his their that this those these my your you"
-_AMOUNTS = "all any every each both other another some everything one two three four five six seven eight nine ten"
+_AMOUNTS = "all any every each both another some everything one two three four five six seven eight nine ten"
 FILLER = frozenset(f"a an the of and in on to at with is lit unlit lighted {_PRONOUNS} {_AMOUNTS}".split())
 _MAX_THINGS = 60
+_MAX_WORDINGS = 12
 
 
 class Thing(NamedTuple):
@@ -31,13 +33,14 @@ class Thing(NamedTuple):
     state: str  # condition, its contents, and what holds it
     in_tree: bool  # an object under this room, rather than a word in the text
     contents: int = 0  # how many things it holds, up to 2
-    inside: bool = False  # in or on another thing
+    holder: str = ""  # the identity of the thing that it is in or on
 
 
 class Scene(NamedTuple):
     room: int
     place: str  # the room, its attributes, its title (which shows darkness), and what the player is in or on
     things: list[Thing]
+    player: str  # the player's attributes
 
 
 def words_of(text: str) -> list[str]:
@@ -87,18 +90,20 @@ class Surveyor:
 
         where: dict[int, str] = {}
         contents: dict[int, int] = {}
+        holder_of: dict[int, str] = {}
         pending = [(player, "held"), (room, "here")]
         for holder, location in pending:
             children = objects.children(ram, holder)
             contents[holder] = min(len(children), 2)
             for number in children:
                 if number not in where and number != player:
-                    where[number] = location
+                    where[number], holder_of[number] = location, str(holder) if "/" in location else ""
                     pending.append((number, f"{location}/{number}.{attributes(number):x}"))
         numbers = tuple(sorted(number for number in where if self._nouns[number]))
         carried = self._mentions(view.inventory)
         mentions = self._mentions(view.look) | carried
-        phrases, taken, vague = self._phrases(numbers)
+        phrases, taken, vague, namesakes = self._phrases(numbers)
+        text = (view.look + view.inventory).lower()
         # A word in the text may be the only handle on an object that has no phrase of its own.
         unnamed = [(n, where[n], attributes(n)) for n in where if n in vague or not self._nouns[n]]
         found = []
@@ -106,15 +111,19 @@ class Surveyor:
             held = where[number] == "held"
             if len(phrase) == game.story.word_length:
                 phrase = mentions.get(phrase, phrase)
+            rivals = [(other, where[other]) for other in namesakes[number]]
+            if rivals or text.count(phrase) > 1:
+                setting = f"{where[number]} {rivals} {text.count(phrase)} {[*mentions] if number in vague else room}"
+                phrase = self._wording(view, number, phrase, f"{crc32(setting.encode()):x}", mentions)
             name = f"{number}{'h' * held}"
             condition = f"{name}.{attributes(number):x}"
             state = f"{condition}.{contents[number]}{where[number]} {phrase}"
             found.append(
-                Thing(phrase, held, str(number), name, condition, state, True, contents[number], "/" in where[number])
+                Thing(phrase, held, str(number), name, condition, state, True, contents[number], holder_of[number])
             )
         for word, phrase in mentions.items():
-            if word not in taken:
-                owners = self._owners.get(word, ())
+            owners = self._owners.get(word, [])
+            if word not in taken or (phrase not in phrases and any(number not in where for number in owners)):
                 held = word in carried
                 name = f"{word}-{'h' if held else room}"
                 condition = f"{name}.{crc32(repr([attributes(number) for number in owners]).encode()):x}"
@@ -129,7 +138,28 @@ class Surveyor:
                         f"{self._qualifiers[number][0][1]} {phrase}",
                     )
                     found.append(Thing(qualified, False, str(number), f"{number}-{room}", state, state + word, False))
-        return Scene(room, place, self._in_reach(view, place, found)[:_MAX_THINGS])
+        return Scene(room, place, self._in_reach(view, place, found)[:_MAX_THINGS], f"{attributes(player):x}")
+
+    def _wording(self, view: View, number: int, phrase: str, setting: str, mentions: dict[str, str]) -> str:
+        """A phrase that the parser takes for this object. A story can match names by code, which no table shows."""
+        key, game = f"w {number} {setting}", self._game
+        if known := self._memory.entries.get(key):
+            return known[0]
+
+        def marks(ram: bytes) -> int:
+            return int(np.count_nonzero(np.frombuffer(ram[game.story.globals :][:480], ">u2") == number))
+
+        def is_understood(wording: str) -> bool:
+            """The parser leaves the object that it chose in a few global variables."""
+            reply = game.attempt(view, f"examine {wording}") or "?"
+            return "do you mean" not in reply and marks(game.prober.ram()) > min(marks(view.snapshot.ram), 1)
+
+        own = [typed for _, typed in self._nouns[number] + self._qualifiers[number]]
+        printed = " ".join(word for word in words_of(game.objects.short_names[number]) if word not in FILLER)
+        wordings = [*dict.fromkeys([phrase, printed or phrase, *own])][:_MAX_WORDINGS] + [*mentions.values()][::-1]
+        chosen = next(filter(is_understood, wordings[: 3 * _MAX_WORDINGS]), phrase)
+        self._memory.add(key, chosen)
+        return chosen
 
     def _in_reach(self, view: View, place: str, found: list[Thing]) -> list[Thing]:
         """Drops words that `examine` does not know here, and words that get the same reply as an earlier thing."""
@@ -139,7 +169,7 @@ class Surveyor:
             known = self._memory.entries.get(key)
             if known is None:
                 reply = (self._game.attempt(view, f"examine {thing.phrase}") or "").strip()
-                first_line = reply.partition("\n")[0]
+                first_line = re.sub(r"^\(.*\)\s+", "", reply).partition("\n")[0]  # after "(the red ball)"
                 known = (f"{crc32(first_line.encode()):x}" if recognized(clean(reply)) else "",)
                 self._memory.add(key, *known)
             if (thing.held and thing.in_tree) or (known[0] and (thing.in_tree or known[0] not in replies)):
@@ -157,15 +187,18 @@ class Surveyor:
             if word and len(typed) > 1 and names_things(story, word) and word not in self._directions
         }
 
-    def _choose_phrases(self, numbers: tuple[int, ...]) -> tuple[list[str], set[str], set[int]]:
-        """A phrase for each object that fits no other, where there is one. Also the words that they account for."""
+    def _choose_phrases(self, numbers: tuple[int, ...]) -> tuple[list[str], set[str], set[int], dict[int, list]]:
+        """For each object, a phrase that fits no other if there is one.
+
+        Also the words that these account for, the objects without such a phrase, and those that share each one's noun.
+        """
         words = [{word for word, _ in self._nouns[number] + self._qualifiers[number]} for number in numbers]
-        users = Counter(word for own in words for word in own)
-        phrases, vague = [], set()
+        phrases, vague, namesakes = [], set(), {}
         for number in numbers:
             noun, phrase = self._nouns[number][0]
-            if users[noun] > 1:
-                rivals = [own for other, own in zip(numbers, words, strict=True) if other != number and noun in own]
+            namesakes[number] = [n for n, own in zip(numbers, words, strict=True) if n != number and noun in own]
+            if namesakes[number]:
+                rivals = [words[numbers.index(other)] for other in namesakes[number]]
                 options = [(word, f"{typed} {phrase}") for word, typed in self._qualifiers[number]] + self._nouns[
                     number
                 ]
@@ -173,4 +206,4 @@ class Surveyor:
                 phrase = unique[0] if unique else phrase
                 vague |= set() if unique else {number}
             phrases.append(phrase)
-        return phrases, set(users), vague
+        return phrases, set().union(*words), vague, namesakes

@@ -23,7 +23,7 @@ class FastSearch:
         return tuple(dict.fromkeys((*commands, *trial.idle.values()))) or ("wait",)
 
     def begin_trial(self, view: View, scene: Scene) -> Trial:
-        return Trial(self.planner, view, scene.room)
+        return Trial(self.planner, view, scene)
 
     def _answers(self, view: View) -> tuple[str, ...]:
         """The game wants a key or an answer, not a command. Offers the usual ones that it tells apart."""

@@ -11,20 +11,22 @@ from zlib import crc32
 
 from abstract_play.games.game import Effect, View
 from abstract_play.games.planner import ALL, Group, Planner
+from abstract_play.games.scene import Scene
 
 _LABEL_LENGTH = 8
 _UNSTABLE = "?" * _LABEL_LENGTH
 # A pattern is checked with probability (_CHECKS_PER_ERROR * errors + _FIRST_CHECKS) / checks.
-_FIRST_CHECKS, _CHECKS_PER_ERROR = 3, 10
+# Wrongly trusting that a command is dead hides it, which is worse than offering a dead one.
+_FIRST_CHECKS, _CHECKS_PER_ERROR = 3, {"working": 10, "dead": 40}
 # How often a group is swept again, by its number of things. This finds what a first sweep came too early for.
 _RESWEEP_CHANCE = (0.004, 0.002, 0.0004)
 
 
 class Trial:
-    def __init__(self, planner: Planner, view: View, room: int) -> None:
+    def __init__(self, planner: Planner, view: View, scene: Scene) -> None:
         self._planner, self._memory = planner, planner.memory
         self.game, self.view = planner.game, view
-        self._room = room
+        self._scene = scene
         # Seeded by the state, so that a search needs no state of its own.
         self._random = Random(crc32(view.snapshot.ram)).random
         # What happens by itself -> a command that lets it happen. In Infocom's games, `wait` lasts several turns.
@@ -36,7 +38,9 @@ class Trial:
         self._origins: dict[str, tuple[Group, str]] = {}
         self._labels: dict[str, str] = {}
         self._touched: dict[str, set[str]] = {}
+        self._altered: dict[str, set[str]] = {}  # the touched objects whose attributes changed
         self._tried: set[str] = set()
+        self._controls: dict[str, str | None] = {}
 
     def offered(self) -> dict[str, tuple[Group, str]]:
         """One command for each effect, the plainest, with its group and pattern."""
@@ -72,9 +76,10 @@ class Trial:
         if effect is None or effect in self.idle:
             return self.label_quiet(command, reply)
         self._touched[command] = {str(n) for number, _, parent in effect.change for n in (number, parent)}
+        self._altered[command] = {str(number) for number, flips, parent in effect.change if flips and parent is None}
         # Dropping a thing has one label in every room.
         change = [
-            (number, flips, "here" if parent == self._room else parent) for number, flips, parent in effect.change
+            (number, flips, "here" if parent == self._scene.room else parent) for number, flips, parent in effect.change
         ]
         return f"{crc32(repr((change, effect[1:])).encode()):08x}"
 
@@ -107,7 +112,7 @@ class Trial:
         for pattern in (*usual, *(pattern for pattern in known if pattern not in usual)):
             label = known.get(pattern)
             tag = f"{pattern} {label is None}"
-            budget = _FIRST_CHECKS + _CHECKS_PER_ERROR * count("errors " + tag, 0)
+            budget = _FIRST_CHECKS + _CHECKS_PER_ERROR["working" if label else "dead"] * count("errors " + tag, 0)
             if label == _UNSTABLE or pattern in quiet or self._random() * count("checks " + tag, 0) < budget:
                 doubted[pattern] = pattern.format(*phrases)
             elif label:
@@ -129,6 +134,20 @@ class Trial:
             plainest.setdefault(self._labels[command], command)
         return plainest
 
+    def _only_side(self, group: Group, pattern: str, label: str, touched: set[str]) -> int | None:
+        """The side of a pair that alone decides an effect, found by putting another thing on the other side."""
+        others = [t for t in self._scene.things if t.in_tree and t not in group.things and t.identity not in touched]
+        others.sort(key=lambda thing: not thing.held)  # one that is not in hand might be fetched
+        for side in (0, 1) if others and label[0] != "~" else ():
+            if group.things[1 - side].identity not in touched:
+                phrases = [others[0].phrase] * 2
+                phrases[side] = group.things[side].phrase
+                if (control := pattern.format(*phrases)) not in self._controls:
+                    self._controls[control] = self._labels[control] if control in self._labels else self.label(control)
+                if self._controls[control] == label:
+                    return side
+        return None
+
     def _remember(
         self,
         group: Group,
@@ -141,6 +160,15 @@ class Trial:
         for pattern, command in tried.items():
             if label := self._labels.get(command):
                 touched, rival = self._touched.get(command, set()), self._origins[plainest[label]][0]
+                if len(group.things) == 2 and ALL not in group.things and pattern in self._planner.ranks:
+                    altered = self._altered.get(command, set())
+                    if (side := self._only_side(group, pattern, label, touched)) is not None:
+                        is_altered = group.things[side].identity in altered
+                        self._planner.learn_one_sided(group, pattern, side, plainest[label] == command, is_altered)
+                        if plainest[label] == command:
+                            working[pattern] = label
+                        continue
+                    self._planner.note_hunch(group, pattern, touched, altered)
                 # A synonym is kept if it acts on its own things, and the plainer command needs one that it does not.
                 is_spare = set(rival.things) - set(group.things) and any(t.identity in touched for t in group.things)
                 if plainest[label] == command or (is_spare and ALL not in group.things):
@@ -148,8 +176,8 @@ class Trial:
                     if label[0] == "~":
                         memory.add("~" + group.subject, pattern)
                     self._planner.learn(group, pattern, touched if plainest[label] == command else set())
-                elif rival.things == (ALL,) != group.things and ALL in group.things:
-                    # "take all from table" is "take all" only while the floor is bare.
+                elif rival is not group and ALL in group.things[:-1]:
+                    # "take all from table" is "take all" only while the floor is bare, or "take cup" while it is alone.
                     self._planner.learn(group, pattern, set())
         if known is None:
             memory.add(key, *(label + pattern for pattern, label in working.items()))

@@ -40,7 +40,6 @@ def find_variables(game: Game) -> NDArray[np.uint8]:
     in_globals = [address - (address - story.globals) % 2 for address in scratch if 0 <= address - story.globals < 480]
     for first, second in pairwise([*in_globals, *in_globals[-1:]]):
         watched[first : (second if second - first <= _LONGEST_GAP else first) + 2] = 0
-    # Jericho's log misses an object that is removed from the world.
     watched[objects.start : objects.end] = game.meter.mask.ravel()
     return watched
 

@@ -7,24 +7,32 @@ Numba's cache sees edits to this file alone, so everything that it compiles is h
 masked, or cannot exceed the sizes below.
 """
 
-from typing import NamedTuple
+# ruff: noqa: SIM109
+# A chain of == compiles to one jump table, and `in` to a loop.
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-Bytes, Words, Numbers = NDArray[np.uint8], NDArray[np.uint16], NDArray[np.int64]
+Bytes: TypeAlias = NDArray[np.uint8]
+Words: TypeAlias = NDArray[np.uint16]
+Numbers: TypeAlias = NDArray[np.int64]
+# Numba makes a float of a variable that is signed in one place and unsigned in another, and `int` keeps the sign.
+_int: Callable[[Any], Any] = np.int64
 _compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
 
 # How a command ends. FATAL is a fault of the story on which Frotz would end the process.
 AT_PROMPT, GAVE_UP, LOOPED, FATAL = range(1, 5)
 _FROTZ_LONGEST_WORD = 275
 MAX_INSTRUCTIONS = 5_000_000
-MEMORY_BYTES, STACK_WORDS, TEXT_BYTES = 2**19 + 2**17, 1024, 8192
+MEMORY_BYTES, STACK_WORDS, TEXT_BYTES = 2**20 + 2, 1024, 8192
 
-# Registers. The first six are a snapshot's, and the next five start each command at zero.
-PC, SP, FP, RANDOM, INTERVAL, COUNTER, STATUS, PRINTED, WINDOW, MUTED, DEPTH, UNBROKEN, DECODED = range(13)
+# Registers. The first six are a snapshot's, and the next six start each command at zero.
+PC, SP, FP, RANDOM, INTERVAL, COUNTER, STATUS, PRINTED, WINDOW, MUTED, DEPTH, WORK, UNBROKEN, DECODED = range(14)
 # Two stacks follow: the DEPTH tables that text is being sent to, and the places of unfinished texts.
 TABLES, PLACES, REGISTERS = 16, 32, 48
 
@@ -39,40 +47,38 @@ _STORES[[8, 9, *range(15, 26), 129, 130, 131, 132, 136, 142, 224, 231, 236, 247,
 _BRANCHES[[*range(1, 8), 10, 128, 129, 130, 191, 247, 255]] = True
 
 
-class Machine(NamedTuple):
-    memory: Bytes  # [MEMORY_BYTES]
-    stack: Words  # [2 STACK_WORDS] It grows downwards from STACK_WORDS.
-    registers: Numbers  # [REGISTERS]
-    operands: Numbers  # [8]
-    text: Bytes  # [TEXT_BYTES] What the lower window has shown.
-    alphabets: Bytes  # [78]
-    code: Words  # [ROWS, 16]
-    addresses: NDArray[np.int32]  # [ROWS] Where each instruction starts or, once decoded, where its operands end.
-    row_at: Words  # [MEMORY_BYTES] Zero where no instruction is known.
+# One record, so that compiled code reaches everything through one pointer.
+Machine: TypeAlias = Any
+_LAYOUT = np.dtype(
+    [
+        ("code", np.uint16, (ROWS, 16)),
+        ("addresses", np.int32, ROWS),  # where each row's instruction starts or, once decoded, where its operands end
+        ("row_at", np.uint16, MEMORY_BYTES),  # zero where no instruction is known
+        ("memory", np.uint8, MEMORY_BYTES),
+        ("stack", np.uint16, 2 * STACK_WORDS),  # it grows downwards from STACK_WORDS
+        ("registers", np.int64, REGISTERS),
+        ("operands", np.int64, 8),
+        ("text", np.uint8, TEXT_BYTES),  # what the lower window has shown
+        ("alphabets", np.uint8, 78),
+    ],
+    align=True,
+)
 
 
-def make_machine(story: bytes, alphabets: str) -> Machine:
-    machine = Machine(
-        np.zeros(MEMORY_BYTES, np.uint8),
-        np.zeros(2 * STACK_WORDS, np.uint16),
-        np.zeros(REGISTERS, np.int64),
-        np.zeros(8, np.int64),
-        np.zeros(TEXT_BYTES, np.uint8),
-        np.frombuffer(bytearray(alphabets.replace("\n", "\r"), "latin-1"), np.uint8),
-        np.zeros((ROWS, 16), np.uint16),
-        np.zeros(ROWS, np.int32),
-        np.zeros(MEMORY_BYTES, np.uint16),
-    )
-    machine.memory[: len(story)] = np.frombuffer(story, np.uint8)
-    machine.code[:2, OPCODE] = RETURN_FALSE, RETURN_TRUE
-    machine.registers[DECODED] = 2
-    return machine
+def make_machine(story: bytes, alphabets: str) -> NDArray[np.void]:
+    """An array of one machine."""
+    machines = np.zeros(1, _LAYOUT)
+    machines["memory"][0, : len(story)] = np.frombuffer(story, np.uint8)
+    machines["alphabets"][0] = list(alphabets.replace("\n", "\r").encode("latin-1"))
+    machines["code"][0, :2, OPCODE] = RETURN_FALSE, RETURN_TRUE
+    machines["registers"][0, DECODED] = 2
+    return machines
 
 
 @_compiled
 def _word(memory: Bytes, at: int) -> int:
     at &= 0xFFFFF
-    return np.int64(memory[at] << 8 | memory[at + 1])
+    return _int(memory[at] << 8 | memory[at + 1])
 
 
 @_compiled
@@ -108,14 +114,14 @@ def _row(m: Machine, address: int) -> int:
             return 0
         m.registers[DECODED], m.row_at[address], m.addresses[row] = row + 1, row, address
         m.code[row, OPCODE] = m.code[row, COUNT] = m.code[row, FROM_VARIABLE] = UNDECODED
-    return np.int64(m.row_at[address])
+    return _int(m.row_at[address])
 
 
 @_compiled
 def _decode(m: Machine, row: int) -> None:
     """Section 4."""
-    memory, code, at = m.memory, m.code, np.int64(m.addresses[row])
-    opcode, is_late = np.int64(memory[at]), memory[0] >= 5
+    memory, code, at = m.memory, m.code, _int(m.addresses[row])
+    opcode, is_late = _int(memory[at]), memory[0] >= 5
     at += 1
     if opcode < 128:
         types, opcode = (0x8FFF if opcode & 64 else 0x4FFF) | (0x2000 if opcode & 32 else 0x1000), opcode & 31
@@ -134,12 +140,12 @@ def _decode(m: Machine, row: int) -> None:
         kind = types >> 14 - 2 * count & 3
         if kind == 3:
             break
-        code[row, OPERANDS + count] = _word(memory, at) if kind == 0 else np.int64(memory[at])
+        code[row, OPERANDS + count] = _word(memory, at) if kind == 0 else _int(memory[at])
         from_variable |= (kind == 2) << count
         at, count = at + 1 + (kind == 0), count + 1
     end, store, branch_if, target = at, NOWHERE, NEVER, 0
     if _STORES[opcode] or (opcode == 143 and not is_late) or (is_late and (opcode == READ or opcode == 185)):
-        store, at = np.int64(memory[at]), at + 1
+        store, at = _int(memory[at]), at + 1
     if _BRANCHES[opcode]:
         branch_if, offset, is_short = memory[at] >> 7, memory[at] & 63, memory[at] & 64
         offset = offset if is_short else ((offset << 8 | memory[at + 1]) ^ 0x2000) - 0x2000
@@ -174,7 +180,7 @@ def _relative(memory: Bytes, number: int, field: int) -> int:
     if number == 0:
         return 0
     at = _entry(memory, number)
-    return np.int64(memory[at + 4 + field & 0xFFFFF]) if memory[0] == 3 else _word(memory, at + 6 + 2 * field)
+    return _int(memory[at + 4 + field & 0xFFFFF]) if memory[0] == 3 else _word(memory, at + 6 + 2 * field)
 
 
 @_compiled
@@ -215,7 +221,7 @@ def _property(memory: Bytes, number: int, wanted: int) -> tuple[int, int, int]:
     at = _name(memory, number)
     at += 1 + 2 * memory[at]
     while at < 2**16:
-        head = np.int64(memory[at & 0xFFFF])
+        head = _int(memory[at & 0xFFFF])
         if memory[0] == 3:
             found, size = head & 31, (head >> 5) + 1
         elif head & 128:
@@ -230,8 +236,17 @@ def _property(memory: Bytes, number: int, wanted: int) -> tuple[int, int, int]:
 
 
 @_compiled
+def _spend(registers: Numbers, work: int) -> None:
+    """Counts letters and table entries, as one instruction can pass over thousands."""
+    registers[WORK] += work
+    if registers[WORK] > MAX_INSTRUCTIONS:
+        registers[STATUS] = LOOPED
+
+
+@_compiled
 def _show(m: Machine, letter: int) -> None:
     registers = m.registers
+    _spend(registers, 1)
     registers[UNBROKEN] = 0 if letter == 32 or letter == 13 or letter == 45 else registers[UNBROKEN] + 1
     if registers[DEPTH]:
         table = registers[TABLES + registers[DEPTH] - 1]
@@ -270,7 +285,7 @@ def _print(m: Machine, address: int) -> None:
         elif shift == 2 and character == 6:
             letter, escape = 0, 2
         elif character == 0 or character >= 6:
-            _show(m, np.int64(m.alphabets[26 * shift + character - 6]) if character else 32)
+            _show(m, _int(m.alphabets[26 * shift + character - 6]) if character else 32)
         elif character <= 3:
             table = character
         else:
@@ -288,7 +303,7 @@ def _look_up(m: Machine, start: int, end: int, dictionary: int) -> int:
     while count < wanted:
         bits, more = 5, 1
         if start < end:
-            letter = np.int64(memory[start])
+            letter = _int(memory[start])
             bits, more, start = (5 << 5 | 6) << 10 | letter, 4, start + 1
             for index in range(78):
                 if m.alphabets[index] == letter:
@@ -342,7 +357,7 @@ def _read(m: Machine, text: int, parse: int, command: bytes) -> None:
     if len(command) >= memory[text] - 1 or (is_late and memory[text + 1]):
         m.registers[STATUS] = GAVE_UP
     for index in range(len(command)):
-        letter = np.int64(command[index])
+        letter = _int(command[index])
         _write(m, text + 1 + is_late + index, letter + 32 * (65 <= letter <= 90), 1)
     _write(m, text + 1 + (0 if is_late else len(command)), len(command) * is_late, 1)
     if parse:
@@ -420,20 +435,22 @@ def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
     elif opcode == 247:  # scan_table
         form = d if count > 3 else 0x82
         for index in range(c):
+            _spend(registers, 1)
             at = b + index * (form & 127) & 0xFFFF
-            if (_word(memory, at) if form & 128 else np.int64(memory[at])) == a:
+            if (_word(memory, at) if form & 128 else _int(memory[at])) == a:
                 return at
     elif opcode == 251:
         _tokenise(m, a, b, c, d != 0)
     elif opcode == 253:  # copy_table, which fills with zeros if it has no destination
         size = abs(_signed(c))
+        _spend(registers, size)
         for index in range(size):
             at = index if _signed(c) < 0 or a > b else size - 1 - index
-            _write(m, (b or a) + at, np.int64(memory[a + at & 0xFFFF]) if b else 0, 1)
+            _write(m, (b or a) + at, _int(memory[a + at & 0xFFFF]) if b else 0, 1)
     elif opcode == 254:  # print_table
         for line in range(min(c, 255) if count > 2 else 1):
             for index in range(b):
-                _show(m, np.int64(memory[a + line * (b + d) + index & 0xFFFF]))
+                _show(m, _int(memory[a + line * (b + d) + index & 0xFFFF]))
     elif opcode == 258 or opcode == 259:  # log_shift, art_shift
         return a << (b & 31) if _signed(b) > 0 else (a if opcode == 258 else _signed(a)) >> (-b & 31)
     elif opcode == 260:  # set_font
@@ -449,8 +466,8 @@ def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
 def _variable(memory: Bytes, stack: Words, variables: int, number: int, sp: int, fp: int) -> tuple[int, int]:
     """A variable's value, and the stack pointer, as reading variable 0 pops."""
     if number == 0:
-        return np.int64(stack[sp & 2047]), sp + 1
-    return np.int64(stack[fp - number & 2047]) if number < 16 else _word(memory, variables + 2 * number), sp
+        return _int(stack[sp & 2047]), sp + 1
+    return _int(stack[fp - number & 2047]) if number < 16 else _word(memory, variables + 2 * number), sp
 
 
 @_compiled
@@ -468,18 +485,19 @@ def _run(m: Machine, command: bytes) -> int:
     variables, static, has_read = _word(memory, 0x0C) - 32, _word(memory, 0x0E), False
     for _ in range(MAX_INSTRUCTIONS):
         this = row & 0xFFFF
-        opcode, count, from_variable = code[this, OPCODE], np.int64(code[this, COUNT]), code[this, FROM_VARIABLE]
-        a, b = np.int64(code[this, OPERANDS]), np.int64(code[this, OPERANDS + 1])
+        opcode, count, from_variable = code[this, OPCODE], _int(code[this, COUNT]), code[this, FROM_VARIABLE]
+        a, b = _int(code[this, OPERANDS]), _int(code[this, OPERANDS + 1])
         if from_variable & 1:
             a, sp = _variable(memory, stack, variables, a, sp, fp)
         if from_variable & 2:
             b, sp = _variable(memory, stack, variables, b, sp, fp)
-        for index in range(2, count):
-            value = np.int64(code[this, OPERANDS + index & 15])
+        index = 2
+        while index < count:
+            value = _int(code[this, OPERANDS + index & 15])
             if from_variable >> index & 1:
                 value, sp = _variable(memory, stack, variables, value, sp, fp)
-            operands[index & 7] = value
-        store, row, value = np.int64(code[this, STORE]), np.int64(code[this, NEXT]), 0
+            operands[index & 7], index = value, index + 1
+        store, row, value = _int(code[this, STORE]), _int(code[this, NEXT]), 0
         holds = returns = False
 
         if opcode == 1:  # je
@@ -505,7 +523,7 @@ def _run(m: Machine, command: bytes) -> int:
         elif opcode == 232:  # push
             store, value = 0, a
         elif opcode == 233:  # pull
-            store, value, sp = a & 255, np.int64(stack[sp & 2047]), sp + 1 + (a == 0)
+            store, value, sp = a & 255, _int(stack[sp & 2047]), sp + 1 + (a == 0)
         elif opcode == 6:  # jin
             holds = _relative(memory, a, 0) == b
         elif opcode == 7:  # test
@@ -519,7 +537,7 @@ def _run(m: Machine, command: bytes) -> int:
         elif opcode == 15:  # loadw
             value = _word(memory, a + 2 * b & 0xFFFF)
         elif opcode == 16:  # loadb
-            value = np.int64(memory[a + b & 0xFFFF])
+            value = _int(memory[a + b & 0xFFFF])
         elif opcode == 225 or opcode == 226:  # storew, storeb
             size = 227 - opcode
             at = a + size * b & 0xFFFF
@@ -531,11 +549,11 @@ def _run(m: Machine, command: bytes) -> int:
             if a and opcode == 18:
                 value = at if found == b else 0
             elif a and found == b:
-                value = np.int64(memory[at]) if size == 1 else _word(memory, at)
+                value = _int(memory[at]) if size == 1 else _word(memory, at)
             elif a:
                 value = _word(memory, _word(memory, 0x0A) + 2 * b - 2 & 0xFFFF)
         elif opcode == 132:  # get_prop_len
-            head = np.int64(memory[a - 1 & 0xFFFF])
+            head = _int(memory[a - 1 & 0xFFFF])
             value = (head >> 5 if memory[0] == 3 else head - 1 & 63 if head & 128 else head >> 6) + 1
         elif opcode == 20:
             value = a + b
@@ -562,7 +580,7 @@ def _run(m: Machine, command: bytes) -> int:
         elif opcode == RETURN_TRUE or opcode == RETURN_FALSE:
             returns, value = True, RETURN_FALSE - opcode
         elif opcode == 184:  # ret_popped
-            returns, value = True, np.int64(stack[sp & 2047])
+            returns, value = True, _int(stack[sp & 2047])
         elif opcode == 185 and store == NOWHERE:  # pop
             sp += 1
         elif opcode == 185:  # catch
@@ -571,16 +589,17 @@ def _run(m: Machine, command: bytes) -> int:
             for _ in range(_frame_count(stack, fp) - b):
                 fp = stack[fp + 1 & 2047] + 1
             returns, value = True, a
-        elif opcode == 178:  # print
-            _print(m, np.int64(m.addresses[this]))
-        elif opcode == 179:  # print_ret
-            _print(m, np.int64(m.addresses[this]))
-            _show(m, 13)
-            returns, value = True, 1
+        elif opcode == 178 or opcode == 179:  # print, print_ret
+            _print(m, _int(m.addresses[this]))
+            if opcode == 179:
+                _show(m, 13)
+                returns, value = True, 1
+            if registers[STATUS]:
+                return registers[STATUS]
         elif opcode in (25, 26, 136, 143, 224, 236, 249, 250):  # the calls
             if a:
                 at, back = _unpack(memory, a), m.addresses[this]
-                local_count = np.int64(memory[at])
+                local_count = _int(memory[at])
                 if local_count > 15 or not 32 < sp <= STACK_WORDS or registers[STATUS]:
                     return registers[STATUS] or GAVE_UP
                 stack[sp - 1 & 2047], stack[sp - 2 & 2047], stack[sp - 3 & 2047] = back >> 9, back & 511, fp - 1
@@ -591,7 +610,7 @@ def _run(m: Machine, command: bytes) -> int:
                     default = _word(memory, at + 2 * index - 1) if has_defaults else 0
                     stack[fp - index & 2047] = operands[index & 7] if index < count else default
                 at += 1 + 2 * local_count * has_defaults
-                row = np.int64(m.row_at[at & 0xFFFFF]) or _row(m, at)
+                row = _int(m.row_at[at & 0xFFFFF]) or _row(m, at)
                 continue
         elif opcode == UNDECODED:
             _decode(m, this)
@@ -605,17 +624,17 @@ def _run(m: Machine, command: bytes) -> int:
             _read(m, a, b if count > 1 else 0, command)
             has_read, value = True, 13
         else:
-            value = _rare(m, np.int64(opcode), count, a, b)
+            value = _rare(m, _int(opcode), count, a, b)
             holds = value != 0
             if registers[STATUS]:
                 return registers[STATUS]
 
         if returns:
             at = (stack[fp + 3 & 2047] << 9 | stack[fp + 2 & 2047]) & 0x7FFFF
-            store, at = (NOWHERE, at) if stack[fp & 2047] >> 12 else (np.int64(memory[at]), at + 1)
-            sp, fp, row = fp + 4, stack[fp + 1 & 2047] + 1, np.int64(m.row_at[at]) or _row(m, at)
+            store, at = (NOWHERE, at) if stack[fp & 2047] >> 12 else (_int(memory[at]), at + 1)
+            sp, fp, row = fp + 4, stack[fp + 1 & 2047] + 1, _int(m.row_at[at]) or _row(m, at)
         elif code[this, BRANCH_IF] == holds:
-            row = np.int64(code[this, TARGET])
+            row = _int(code[this, TARGET])
         if store == NOWHERE:
             continue
         if store == 0:
@@ -629,14 +648,14 @@ def _run(m: Machine, command: bytes) -> int:
     return registers[STATUS] or LOOPED
 
 
-@njit(cache=True, nogil=True, _nrt=False)
-def play(m: Machine, ram: bytes, stack: bytes, start: Numbers, command: bytes) -> int:
+@njit(cache=True, nogil=True)
+def play(machines: NDArray[np.void], ram: bytes, stack: bytes, start: Numbers, command: bytes) -> int:
     """Plays a command from a snapshot's memory, stack and first six registers. Returns how that ended."""
-    memory, stack_bytes = m.memory, m.stack.view(np.uint8)
+    m: Machine = machines[0]
     for at in range(len(ram)):
-        memory[at] = ram[at]
-    for at in range(len(stack)):
-        stack_bytes[at] = stack[at]
+        m.memory[at] = ram[at]
+    for at in range(max(start[SP], 0), STACK_WORDS):
+        m.stack[at] = stack[2 * at] | stack[2 * at + 1] << 8
     for at in range(STATUS):
         m.registers[at] = start[at]
     for at in range(STATUS, UNBROKEN):

@@ -36,7 +36,8 @@ def compile_story(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def faulty_story(compile_story):
-    """`spin` loops for ever, and `crash` divides by zero, which kills the process. The search tries neither."""
+    """`spin` loops for ever. `divide` and `babble` would kill Frotz's process, and so does `crash`, as the sandbox
+    gives up on it first. The search tries none of them."""
     return compile_story(
         """
         Object Hall "Hall" with description "A hall.", n_to Attic, has light;
@@ -47,6 +48,10 @@ def faulty_story(compile_story):
         """,
         grammar="""
         [ SpinSub; for (::) ; ];  Verb meta 'spin' * -> Spin;
-        [ CrashSub zero; print 1 / zero; ];  Verb meta 'crash' * -> Crash;
+        [ DivideSub zero; print 1 / zero; ];  Verb meta 'divide' * -> Divide;
+        [ CrashSub; @verify ?Checked; .Checked; DivideSub(); ];  Verb meta 'crash' * -> Crash;
+        Array letters --> 200;
+        [ BabbleSub at; for (: at < 200 : at++) letters-->at = $18C6; print (address) letters; ];
+        Verb meta 'babble' * -> Babble;
         """,
     )

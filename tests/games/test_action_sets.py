@@ -41,6 +41,34 @@ def test_one_command_for_each_effect_first_tried_and_then_remembered(compile_sto
     assert [offered(env, ["take all"]) for _ in range(3)] == [{*expected, "drop all", "put all in crate"}] * 3
 
 
+def test_a_synonym_for_held_things_is_tried_on_those_that_it_must_fetch(compile_story):
+    story = compile_story(
+        """
+        Object Galley "Galley" with description "Steam.", has light;
+        Object -> "stove" with name 'stove', before [; Kindle, SwitchOn: give self on; "Lit."; ], has static;
+        Object -> "fork" with name 'fork';
+        Object -> "knife" with name 'knife';
+        Object -> "spoon" with name 'spoon';
+        [ Initialise; location = Galley; ];
+        """,
+        grammar="""[ KindleSub; "No."; ];  Verb 'kindle' * noun 'with' held -> Kindle;""",
+    )
+    commands = offered(TextGame(story), ["take fork", "look"])
+    assert {c for c in commands if "kindle" in c} == {"kindle stove with knife", "kindle stove with spoon"}
+
+
+def test_a_name_that_code_gives_to_another_thing_is_avoided(compile_story):
+    story = compile_story(
+        """
+        Object Shop "Shop" with description "Dust.", has light;
+        Object -> "red rug" with name 'red' 'rug';
+        Object -> "~rug~ label" with parse_name [; return NextWord() == 'rug' or 'label'; ];
+        [ Initialise; location = Shop; ];
+        """
+    )
+    assert "take red rug" in offered(TextGame(story))
+
+
 def test_known_states_take_few_probes(solution):
     env, costs = TextGame(), []
     for _ in range(12):

@@ -74,7 +74,7 @@ def test_states_pass_between_a_pool_and_a_game(solution):
         assert list(other.step(["take lantern", solution[-1]])[1]) == [5, 20]
 
 
-@pytest.mark.parametrize(("command", "replaced"), [("spin", 0), ("crash", 2)])
+@pytest.mark.parametrize(("command", "replaced"), [("spin", 0), ("divide", 0), ("crash", 2)])
 def test_a_fault_costs_only_its_episode_and_is_counted(faulty_story, command, replaced):
     if command == "crash" and platform.machine() != "x86_64":
         pytest.skip("only x86 traps a division by zero")
@@ -94,8 +94,8 @@ def test_a_worker_that_hangs_is_replaced(monkeypatch):
         pool.reset()
         stuck = pool._workers[0]
         stuck.process.send_signal(signal.SIGSTOP)
-        poll = stuck._connection.poll
-        monkeypatch.setattr(stuck._connection, "poll", lambda deadline: poll(deadline / worker.DEADLINE_SECONDS / 10))
+        poll = stuck.connection.poll
+        monkeypatch.setattr(stuck.connection, "poll", lambda deadline: poll(deadline / worker.DEADLINE_SECONDS / 10))
         assert "Beach" in pool.step(["north"])[0]["text"][0]
         assert stuck.process.poll() is not None
 

@@ -1,0 +1,71 @@
+import random
+
+import pytest
+
+from abstract_play import TextGame
+from abstract_play.games import zmachine
+from abstract_play.games.catalogue import find_story
+from abstract_play.games.emulator import HALTED_TEXT
+from abstract_play.games.game import Game
+from abstract_play.games.grammar import is_typable
+from abstract_play.games.sandbox import Sandbox
+from abstract_play.games.story import Story
+
+
+# Versions 3, 4, 5 and 8; Infocom's compiler, Inform 5, 6 and 7, and a parser that throws.
+@pytest.mark.parametrize("name", [None, "zork1", "trinity", "sherlock", "theatre", "anchor", "afflicted", "murdac"])
+def test_it_ends_with_frotzs_memory(suite, solution, name):
+    game, chance = Game(find_story(name and suite(name))), random.Random(0)
+    frotz, words = game.prober, [word for word in game.story.words if is_typable(word)]
+    route = game.bindings["walkthrough"].split("/")[:60] if name else solution
+    frotz.start(game.default_seed)
+    compared = 0
+    for command in route:
+        start = frotz.snapshot()
+        for typed in (", ".join(chance.choices(words, k=2)), " ".join(chance.choices(words, k=3)), command):
+            finished = game.sandbox.play(start, typed) == zmachine.AT_PROMPT
+            if finished or typed is command:
+                frotz.restore(start)
+                frotz.run(typed)
+            if finished:
+                compared += 1
+                assert game.sandbox.ram() == frotz.ram(), typed
+    assert compared > 2.7 * len(route)
+
+
+def test_it_reads_the_reply():
+    game = Game(find_story())
+    game.sandbox.play(game.prober.snapshot(), "JUMP.score")
+    assert game.sandbox.reply().split()[:-1] == game.prober.run("JUMP.score").encode().split()[1:]  # the prompts
+
+
+@pytest.mark.parametrize("command", ["divide", "babble"])
+def test_what_would_kill_frotz_only_ends_the_episode(faulty_story, command):
+    env = TextGame(faulty_story)
+    env.reset()
+    *_, terminated, truncated, info = env.step(command)
+    assert (terminated, truncated, info["halted"]) == (False, True, True)
+    assert "north" in env.reset()[1]["valid_actions"]
+
+
+def test_a_fatal_look_does_not_end_the_episode(suite):
+    env = TextGame(suite("hollywood"), max_moves=None)
+    game = env._rig.game
+    looks = []
+    game.prober.start(game.default_seed)
+    for command in game.bindings["walkthrough"].split("/"):
+        looks.append(game.view(game.prober, game.prober.run(command)).look)
+    assert HALTED_TEXT in looks
+    assert game.rules.score(game.prober) == env.max_score
+
+
+def test_damaged_code_cannot_hang_or_crash_it(bundled_bytes):
+    start, chance, endings = Game(find_story()).prober.snapshot(), random.Random(0), set()
+    story = Story(bundled_bytes)
+    for _ in range(150):
+        data = bytearray(bundled_bytes)
+        for at in chance.sample(range(int.from_bytes(data[4:6]), len(data)), chance.choice((10, 300))):
+            data[at] = chance.randrange(256)
+        story.data = bytes(data)
+        endings.add(Sandbox(story).play(start, "take all"))
+    assert endings >= {zmachine.AT_PROMPT, zmachine.GAVE_UP, zmachine.LOOPED}
