@@ -16,6 +16,7 @@ _HOMES = {
     "Task": "tasks",
     "TaskPool": "pool",
     "find_task": "tasks",
+    "initialise": "training",
     "train": "training",
     "train_together": "training",
 }

@@ -56,7 +56,7 @@ _VALIDATION = {
     1458: [(59, 127)],
     1473: [(83, 176)],
 }
-_ROW = re.compile(r"\W*(\d{1,9})[/\\](?:clip_(\d{1,9})|(\d{1,9})-\d{1,9})\.mp4(.*)", re.IGNORECASE)
+_CLIP_NAME = re.compile(r"(\d{1,9})[/\\](?:clip_(\d{1,9})|(\d{1,9})-\d{1,9})\.mp4", re.IGNORECASE)
 ClipId = tuple[int, int]  # The video, and the clip's number in it.
 
 
@@ -90,20 +90,21 @@ def fingerprint(rows: list[Any]) -> tuple[int, str]:
 
 
 def _rows(name: str, clean: Callable[[str], str]) -> list[tuple[ClipId, str]]:
-    """Each row's clip and what follows it, sorted. Rows that name no clip, such as headers, are passed over."""
+    """Each row's clip and text, sorted. Rows that name no clip, such as headers, are passed over."""
     path = data.find(name)
     try:
         lines = path.read_text("utf-8-sig").splitlines()
     except UnicodeDecodeError:
         raise UserError(f"Save {path} as UTF-8, or replace it with {data.url_of(name)}") from None
     rows = []
-    for match in filter(None, map(_ROW.match, lines)):
-        video, number, first_frame, rest = match.groups()
-        rows.append(((int(video), int(number or int(first_frame) // FRAMES_BETWEEN_CLIPS)), clean(rest)))
+    for match in filter(None, map(_CLIP_NAME.search, lines)):
+        video, number, first_frame = match.groups()
+        text = clean(match.string[match.end() :]) or clean(match.string[: match.start()])
+        rows.append(((int(video), int(number or int(first_frame) // FRAMES_BETWEEN_CLIPS)), text))
     rows.sort()
     count, expected = len(rows), CONTENTS[name][0]
     if count != expected:
-        raise data.damaged(path, name, f"{count:,} of its lines start with a clip's name, not {expected:,}")
+        raise data.damaged(path, name, f"{count:,} of its lines name a clip, not {expected:,}")
     if fingerprint(rows) != CONTENTS[name]:
-        raise data.damaged(path, name, "its rows differ from the published ones")
+        raise data.damaged(path, name, "its rows differ from the published ones, or it has a further column")
     return rows

@@ -23,8 +23,8 @@ class Train(Config):
             return f"{summary['out']}: not started in the time allowed. The same command goes on."
         line = f"{_steps(summary)} {summary['successes']:,} of {summary['episodes']:,} episodes reached the goal"
         line += f" ({summary['success_rate']:.1%}). Hints: {summary['hint_source']}."
-        if summary["jewel"]:
-            line += f" Jewel: {summary['jewel']}."
+        if summary["reading"]:
+            line += f" Reading of the goal: {summary['reading']}."
         if summary["ssi_steps"]:
             line += f" Before that, {summary['ssi_steps']:,} steps of SSI with hints from {summary['ssi_hint_source']}."
         return line

@@ -10,7 +10,7 @@ from abstract_play.runs.settings import check_fields
 
 Method = Literal["ppo", "extlang", "ssi", "shuffled"]
 # These may change when a run is resumed. Every other setting makes it a different run.
-PER_CALL = frozenset({"steps", "minutes", "out", "workers", "checkpoint_minutes", "compile_cache", "progress"})
+PER_CALL = {"steps", "minutes", "out", "frames", "workers", "checkpoint_minutes", "compile_cache", "progress"}
 _MOST_STEPS_IN_A_ROLLOUT = 2**16
 _RANGES = {
     "seed": (0, 2**32 - 1),
@@ -107,8 +107,8 @@ class Config(Training):
     """Which of the goal's three hints."""
     method: Method = "ssi"
     """ppo: no hint. extlang: shaped by the hint. ssi: the same, from SSI's policy. shuffled: by other goals' hints."""
-    jewel: Literal["released", "intended"] = "released"
-    """Goals 1, 3 and 7 count if the jewel is left, as in the authors' code, or if it is taken."""
+    reading: Literal["released", "intended"] = "released"
+    """The goals as the authors' code tests them, or as meant: the jewel is taken, and goal 4 has no shortcut."""
     ssi_steps: int = 500_000
     """Steps of SSI before the task. They are not part of --steps."""
     ssi_seed: int = 0

@@ -28,10 +28,10 @@ def convolve(images: Array, kernel: Array, bias: Array, size: int, stride: int) 
     batch, height, width, channels = images.shape
     span, rows, columns = size // stride, height // stride, width // stride
     blocks = images.reshape(batch, rows, stride, columns, stride * channels).swapaxes(2, 3)
-    blocks = blocks.reshape(batch, rows, columns, -1)
+    blocks = _apart(blocks.reshape(batch, rows, columns, -1))
     shifts = [blocks[:, i : i + rows - span + 1, j : j + columns - span + 1] for i in range(span) for j in range(span)]
     kernel = kernel.reshape(span, stride, span, stride * channels, -1).swapaxes(1, 2).reshape(kernel.shape)
-    return jax.nn.relu(product(jnp.concatenate(shifts, axis=-1), kernel) + bias)
+    return jax.nn.relu(product(_apart(jnp.concatenate(shifts, axis=-1)), kernel) + bias)
 
 
 @jax.custom_vjp

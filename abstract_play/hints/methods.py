@@ -57,7 +57,7 @@ def check_hint(config: Config, task: Task) -> None:
 def plan_ssi(config: Training) -> Plan:
     """SSI is a run without a goal from the stored states. Its folder is in the cache, named after its settings."""
     written = writer.identity(config.frames) if config.ssi_hints == "generated" else None
-    settings = {name: value for name, value in config.to_json().items() if name not in {*PER_CALL, "frames"}}
+    settings = {name: value for name, value in config.to_json().items() if name not in PER_CALL}
     folder = RunFolder(model_folder("ssi", (settings, config.steps or STEPS, reward.identity(), written)))
     return fit_to_folder(config, Task("stored-states", data.stored_states()[0], None), folder)
 

@@ -32,7 +32,7 @@ class Plan(NamedTuple):
 
 def plan_task(config: Config) -> Plan:
     """Writes nothing, and refuses a folder that holds anything but this run."""
-    task = find_task(config.task, config.hint, config.jewel)
+    task = find_task(config.task, config.hint, config.reading)
     return fit_to_folder(
         config, task, RunFolder(config.out or Path("runs", f"{task.name}-{config.method}-seed{config.seed}"))
     )
@@ -48,7 +48,7 @@ def fit_to_folder(config: Training, task: Task, folder: RunFolder) -> Plan:
     differences = [
         f"its {name} is {before.get(name)}, not {value}"
         for name, value in config.to_json().items()
-        if name not in {*PER_CALL, "task", "frames"} and value != before.get(name)
+        if name not in {*PER_CALL, "task"} and value != before.get(name)
     ]
     if stored_task.sha256 != task.sha256:
         differences.append(f"its task, {stored_task.name}, has another start, goal or hint")

@@ -129,7 +129,7 @@ class Run:
             "steps_per_second": round(self.env_steps / seconds, 1),
             "steps": self.plan.steps,
             "max_moves": config.max_moves,
-            "jewel": config.jewel if isinstance(config, Config) and goal_number(config.task) else None,
+            "reading": config.reading if isinstance(config, Config) and goal_number(config.task) else None,
             **self.origins,
             "device": device,
         }

@@ -15,7 +15,7 @@ from abstract_play.hints.fitting import Recipe
 from abstract_play.hints.tasks import NEW_GAME, X
 
 PUBLISHED = os.environ.get("ABSTRACT_PLAY_HINTS")
-WAYS = {LEFT: "walk to the left", RIGHT: "walk to the right", DOWN: "climb down the ladder"}
+WAYS = {LEFT: "walk to the left", RIGHT: "walk to the right", DOWN: "take the ladder down"}
 
 
 @pytest.fixture(autouse=True)
@@ -94,5 +94,5 @@ def made_up(made_up_files, tmp_path, monkeypatch):
 def task_file(tmp_path):
     """Down the first ladder of a new game, which needs no data."""
     path = tmp_path / "ladder.toml"
-    path.write_text('hint = "climb down the ladder"\nstart = "new game"\n\n[goal]\nroom = 1\nx = 77\ny = 192\n')
+    path.write_text('hint = "take the ladder down"\nstart = "new game"\n\n[goal]\nroom = 1\nx = 77\ny = 192\n')
     return path

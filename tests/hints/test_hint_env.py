@@ -12,7 +12,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from abstract_play import UserError
 from abstract_play.hints import Goal, HintTask, TaskPool, find_task
-from abstract_play.hints.console import DOWN, LEFT, NOOP, shrink
+from abstract_play.hints.console import DOWN, LEFT, NOOP, UP, shrink
 
 
 def play(env, actions):
@@ -29,13 +29,22 @@ def test_every_stored_solution_reaches_its_goal(expected_tasks, goal):
     assert [find_task(goal, hint).hint.split() for hint in (1, 2, 3)] == [hint.split() for hint in stored["hints"]]
     env = HintTask(goal, frame_skip=(3, 3), noops=(9, 9), sticky=0)
     assert env.task.starts == (bytes.fromhex(stored["start_ram_hex"]),)
-    for jewel in ("released", "intended"):
-        env.task, solution = find_task(goal, jewel=jewel), stored[f"solution_{jewel}"]
+    for reading in ("released", "intended"):
+        env.task, solution = find_task(goal, reading=reading), stored[f"solution_{reading}"]
         env.reset()
         assert play(env, solution) == (1, True, False, len(solution))
     if goal in (1, 3, 7):
         env.reset()
         assert play(env, stored["solution_released"]) is None  # It leaves the jewel.
+
+
+def test_only_the_released_goal_4_can_be_reached_at_the_top_of_its_ladder(published):
+    outcomes = []
+    for reading in ("released", "intended"):
+        env = HintTask(4, reading=reading, frame_skip=(1, 1), sticky=0)
+        env.reset(seed=0)
+        outcomes.append(play(env, [UP] * 20 + [DOWN] * 20))
+    assert outcomes[0][0] == 1 and outcomes[1] is None
 
 
 def test_it_is_a_gymnasium_environment(task_file):
@@ -69,7 +78,7 @@ def test_a_goal_has_a_tolerance_and_flags():
     ram[[3, 42, 43, 49]] = 4, 2, 250, 6
     goal = Goal(room=4, x=7, y=255, nonzero=49, zero=101)
     changes = [{}, {"x": 8}, {"y": 0}, {"room": 3}, {"nonzero": 50}, {"zero": 42}]
-    assert [replace(goal, **change).is_reached(ram) for change in changes] == [True] + [False] * 5
+    assert [replace(goal, **change).is_reached(ram, room_before=4) for change in changes] == [True] + [False] * 5
 
 
 def test_shrinking_averages_over_areas():

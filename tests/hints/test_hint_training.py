@@ -114,7 +114,7 @@ def test_shaping_reaches_the_update_but_not_the_score(made_up, config, task_file
 
 
 def test_missing_data_or_a_foreign_hint_leaves_no_folder(made_up, config, task_file, monkeypatch, tmp_path, capsys):
-    task_file.write_text(task_file.read_text().replace("climb down the ladder", "steige hinab"))
+    task_file.write_text(task_file.read_text().replace("take the ladder down", "steige hinab"))
     with pytest.raises(UserError, match="knows no word"):
         train(replace(config, task=task_file))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

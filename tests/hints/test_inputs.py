@@ -1,6 +1,7 @@
 import csv
 import json
 import pickle
+import re
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -21,6 +22,7 @@ SAVED_AS = {
 TABLES_SAVED_AS = SAVED_AS | {
     "csv with a header": lambda text: "clip,text\n" + text.replace("\t", ',"').replace("\n", '",,\n') + ",,\n",
     "semicolons": lambda text: text.replace("\t", ";"),
+    "columns swapped": lambda text: re.sub(r"(\S+)\t(.*)", r"\2\t\1", text),
     "sorted": lambda text: "\n".join(reversed(text.splitlines())),
 }
 
@@ -97,7 +99,7 @@ def test_a_pickle_may_hold_arrays_and_nothing_else():
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_task_file_reads_the_same_however_it_was_saved(task_file, form):
     clean = find_task(task_file)
-    assert (clean.name, clean.goal, clean.hint) == ("ladder", Goal(1, 77, 192), "climb down the ladder")
+    assert (clean.name, clean.goal, clean.hint) == ("ladder", Goal(1, 77, 192), "take the ladder down")
     task_file.write_text(SAVED_AS[form](task_file.read_text()), newline="")
     assert find_task(f" {task_file}\n") == clean
 
@@ -121,7 +123,7 @@ def test_a_task_file_may_start_where_a_goal_does_or_from_ram(made_up, task_file)
         ("x = 77", "x: 77", "not TOML.*line 6"),
         ('"new game"', "16", "start must be"),
         ('"new game"', '"ab12"', "128 bytes of RAM"),
-        ("climb down the ladder", "?!", "1 to 64 words, not 0"),
+        ("take the ladder down", "?!", "1 to 64 words, not 0"),
         ("ladder", "ladder " * 62, "1 to 64 words, not 65"),
         ("ladder", "ladder" * 20_000, "larger than 64 KiB"),
     ],

@@ -33,7 +33,7 @@ def test_r_learns_which_actions_fit_a_hint(made_up):
     assert min(scores["related"], scores["random"]) > 0.9
     assert scores["swapped"] > 0.5  # A third of the swaps give the same words.
 
-    hints = reward.encode_hints(model, ["walk to the left", "climb down the ladder"])
+    hints = reward.encode_hints(model, ["walk to the left", "take the ladder down"])
     shaper = Shaper(Guide(model.weights["judge"], hints, np.array([[0], [1]])), 4, 0.99)
     actions, firsts = np.array([[LEFT, DOWN] * 2] * 6 + [[NOOP] * 4] * 54), np.indices((60, 4))[0] == 0
     potentials = shaper.shape(actions, firsts, np.array([[0, 0, 1, 1]] * 60), np.random.default_rng(0))[1]
