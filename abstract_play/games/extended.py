@@ -25,6 +25,7 @@ class VariableTrial(Trial):
         # Timers run whatever the command is.
         self.game.attempt(view, "wait")
         self._watched = watched * (np.frombuffer(self.game.prober.ram(), np.uint8) == self._before)
+        self.game.sandbox.watched[:] = self.game.world_mask | self._watched
 
     def label(self, command: str) -> str | None:
         label = super().label(command)

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from jericho.template_action_generator import TemplateActionGenerator
+from numpy.typing import NDArray
 
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import StoryFile
@@ -13,7 +15,7 @@ from abstract_play.games.objects import ObjectTable
 from abstract_play.games.rules import find_rules, jericho_bindings
 from abstract_play.games.sandbox import Sandbox
 from abstract_play.games.story import Story, read_story_bytes
-from abstract_play.games.zmachine import AT_PROMPT, GAVE_UP
+from abstract_play.games.zmachine import AT_PROMPT, GAVE_UP, UNCHANGED
 
 
 class View(NamedTuple):
@@ -59,18 +61,21 @@ class Game:
         look, inventory = replies
         return View(snapshot, text, look, inventory, self.rules.score(emulator), self.rules.progress(emulator))
 
-    def attempt(self, view: View, command: str, *, on_frotz: bool = False) -> str | None:
+    def attempt(self, view: View, command: str, *, on_frotz: bool = False, screen: bool = False) -> str | None:
         """Returns the reply to a command on a copy of the state, or None on a halt. The prober holds the result.
 
         Frotz runs only what the sandbox gives up on, unless its logs or its exact text are wanted.
+        `screen` saves time: it also returns None if the bits in `sandbox.watched` stay as they were.
         """
         prober, sandbox = self.prober, self.sandbox
         self.probes += 1
         status = sandbox.play(view.snapshot, command)
-        if status == AT_PROMPT and not on_frotz:
+        if status == UNCHANGED and screen:
+            return None
+        if status in (AT_PROMPT, UNCHANGED) and not on_frotz:
             prober.show_result(sandbox.ram(), text := sandbox.reply())
             return text.decode()
-        if status in (AT_PROMPT, GAVE_UP):
+        if status in (AT_PROMPT, UNCHANGED, GAVE_UP):
             prober.restore(view.snapshot)
             reply = prober.run(command)
             if prober.quit or not prober.halted:
@@ -103,6 +108,30 @@ class Game:
                 raise UserError("it halts before its first prompt")
         self.rules = find_rules(self.story, self.objects, self.prober)
         self.meter = ChangeMeter(self.story, self.objects, self.prober, self.rules.player)
+        self.world_mask = self._find_world()
+        self.sandbox.watched[:] = self.world_mask
+
+    def _find_world(self) -> NDArray[np.uint8]:
+        """A mask of the RAM that an effect is read from. The bindings do not tell their addresses, so it bisects."""
+        prober, start = self.prober, self.prober.snapshot()
+
+        def reading(addresses: range) -> tuple[int, bytes]:
+            ram = np.frombuffer(start.ram, np.uint8).copy()
+            ram[addresses.start : addresses.stop] ^= 0x55
+            prober.show_result(ram.tobytes(), b"")
+            return self.rules.score(prober), self.rules.progress(prober)
+
+        mask, usual, pending = np.zeros(len(start.ram), np.uint8), reading(range(0)), [range(len(start.ram))]
+        mask[self.objects.start : self.objects.end] = self.meter.mask.ravel()
+        for addresses in pending:
+            if reading(addresses) == usual:
+                continue
+            if len(addresses) == 1:
+                mask[addresses.start] = 255
+            else:
+                pending += addresses[: len(addresses) // 2], addresses[len(addresses) // 2 :]
+        prober.restore(start)
+        return mask
 
     def _read_templates(self) -> list[Template]:
         if not self.bindings:

@@ -25,6 +25,11 @@ class Memory:
         if known is None or any(value not in known for value in values):
             self._pending.append((key, values))
 
+    def joined(self, key: str, wider: str) -> tuple[str, ...]:
+        """The values of two entries, without repeats."""
+        own, more = self.entries.get(key, ()), self.entries.get(wider)
+        return tuple(dict.fromkeys(own + more)) if own and more else more or own
+
     def count(self, key: str) -> None:
         self._pending.append((key, 1))
 

@@ -1,6 +1,7 @@
 """Plays commands on copies of a state, on the compiled Z-machine."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from abstract_play.games import zmachine
 from abstract_play.games.emulator import Snapshot
@@ -12,6 +13,7 @@ class Sandbox:
         self._machine = zmachine.make_machine(story.data, story.alphabets)
         memory, self._text, self._registers = (self._machine[part][0].data for part in ("memory", "text", "registers"))
         self._ram = memory[: story.static]
+        self.watched: NDArray[np.uint8] = self._machine["watched"][0, : story.static]  # see `zmachine.UNCHANGED`
         self._snapshot: Snapshot | None = None
 
     def play(self, snapshot: Snapshot, command: str) -> int:

@@ -10,7 +10,8 @@ from random import Random
 from zlib import crc32
 
 from abstract_play.games.game import Effect, View
-from abstract_play.games.planner import ALL, Group, Planner
+from abstract_play.games.groups import ALL, Group
+from abstract_play.games.planner import Planner
 from abstract_play.games.scene import Scene
 
 _LABEL_LENGTH = 8
@@ -32,7 +33,7 @@ class Trial:
         # What happens by itself -> a command that lets it happen. In Infocom's games, `wait` lasts several turns.
         self.idle: dict[Effect, str] = {}
         for command in ("wait", "inventory"):
-            if not (effect := self.game.effect(view, self.game.attempt(view, command))):
+            if not (effect := self.game.effect(view, self.game.attempt(view, command, screen=True))):
                 break
             self.idle.setdefault(effect, command)
         self._origins: dict[str, tuple[Group, str]] = {}
@@ -68,11 +69,11 @@ class Trial:
 
     def label(self, command: str) -> str | None:
         """Names a command's effect, or None if it does no more than let time pass."""
-        reply = self.game.attempt(self.view, command)
-        effect = self.game.effect(self.view, reply)
+        reply = self.game.attempt(self.view, command, screen=True)
         # As in Jericho, a command that takes something on the way is left out: `take` offers that part.
         if reply is None or "(Taken)" in reply:
             return None
+        effect = self.game.effect(self.view, reply)
         if effect is None or effect in self.idle:
             return self.label_quiet(command, reply)
         self._touched[command] = {str(n) for number, _, parent in effect.change for n in (number, parent)}
@@ -164,11 +165,13 @@ class Trial:
                     altered = self._altered.get(command, set())
                     if (side := self._only_side(group, pattern, label, touched)) is not None:
                         is_altered = group.things[side].identity in altered
-                        self._planner.learn_one_sided(group, pattern, side, plainest[label] == command, is_altered)
+                        self._planner.pairs.learn_one_sided(
+                            group, pattern, side, plainest[label] == command, is_altered
+                        )
                         if plainest[label] == command:
                             working[pattern] = label
                         continue
-                    self._planner.note_hunch(group, pattern, touched, altered)
+                    self._planner.pairs.note_hunch(group, pattern, touched, altered)
                 # A synonym is kept if it acts on its own things, and the plainer command needs one that it does not.
                 is_spare = set(rival.things) - set(group.things) and any(t.identity in touched for t in group.things)
                 if plainest[label] == command or (is_spare and ALL not in group.things):

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from abstract_play.games.game import Game, View
 from abstract_play.games.grammar import Slot, is_typable, names_things
+from abstract_play.games.groups import Group
 from abstract_play.games.memory import Memory
-from abstract_play.games.planner import Group, Planner
+from abstract_play.games.planner import Planner
 from abstract_play.games.scene import FILLER, Scene, Thing, words_of
 from abstract_play.games.story import Word
 from abstract_play.games.variables import changed_bytes

@@ -25,8 +25,9 @@ Numbers: TypeAlias = NDArray[np.int64]
 _int: Callable[[Any], Any] = np.int64
 _compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
 
-# How a command ends. FATAL is a fault of the story on which Frotz would end the process.
-AT_PROMPT, GAVE_UP, LOOPED, FATAL = range(1, 5)
+# How a command ends. UNCHANGED is at the prompt that it began at, with the watched bits as they were.
+# FATAL is a fault of the story on which Frotz would end the process.
+AT_PROMPT, UNCHANGED, GAVE_UP, LOOPED, FATAL = range(1, 6)
 _FROTZ_LONGEST_WORD = 275
 MAX_INSTRUCTIONS = 5_000_000
 MEMORY_BYTES, STACK_WORDS, TEXT_BYTES = 2**20 + 2, 1024, 8192
@@ -55,6 +56,7 @@ _LAYOUT = np.dtype(
         ("addresses", np.int32, ROWS),  # where each row's instruction starts or, once decoded, where its operands end
         ("row_at", np.uint16, MEMORY_BYTES),  # zero where no instruction is known
         ("memory", np.uint8, MEMORY_BYTES),
+        ("watched", np.uint8, 2**16),  # a mask of the memory
         ("stack", np.uint16, 2 * STACK_WORDS),  # it grows downwards from STACK_WORDS
         ("registers", np.int64, REGISTERS),
         ("operands", np.int64, 8),
@@ -471,17 +473,20 @@ def _variable(memory: Bytes, stack: Words, variables: int, number: int, sp: int,
 
 
 @_compiled
-def _frame_count(stack: Words, fp: int) -> int:
-    count = 0
+def _frames(stack: Words, fp: int) -> tuple[int, int]:
+    """How many calls are unfinished, and a hash of where they were made."""
+    count = callers = 0
     while fp < STACK_WORDS and count < STACK_WORDS:
+        callers = callers * 1_000_003 + _int(stack[fp + 3 & 2047] << 9 | stack[fp + 2 & 2047])
         fp, count = stack[fp + 1 & 2047] + 1, count + 1
-    return count
+    return count, callers
 
 
 @_compiled
 def _run(m: Machine, command: bytes) -> int:
     memory, stack, registers, operands, code = m.memory, m.stack, m.registers, m.operands, m.code
-    sp, fp, row = registers[SP], registers[FP], _row(m, registers[PC] - 1)
+    sp, fp = registers[SP], registers[FP]
+    first = row = _row(m, registers[PC] - 1)
     variables, static, has_read = _word(memory, 0x0C) - 32, _word(memory, 0x0E), False
     for _ in range(MAX_INSTRUCTIONS):
         this = row & 0xFFFF
@@ -584,9 +589,9 @@ def _run(m: Machine, command: bytes) -> int:
         elif opcode == 185 and store == NOWHERE:  # pop
             sp += 1
         elif opcode == 185:  # catch
-            value = _frame_count(stack, fp)
+            value = _frames(stack, fp)[0]
         elif opcode == 28:  # throw
-            for _ in range(_frame_count(stack, fp) - b):
+            for _ in range(_frames(stack, fp)[0] - b):
                 fp = stack[fp + 1 & 2047] + 1
             returns, value = True, a
         elif opcode == 178 or opcode == 179:  # print, print_ret
@@ -620,6 +625,7 @@ def _run(m: Machine, command: bytes) -> int:
             continue
         elif opcode == READ or opcode == READ_KEY:
             if has_read or opcode == READ_KEY:
+                registers[FP] = fp if this == first else -1
                 return registers[STATUS] or (AT_PROMPT if has_read else GAVE_UP)
             _read(m, a, b if count > 1 else 0, command)
             has_read, value = True, 13
@@ -662,4 +668,11 @@ def play(machines: NDArray[np.void], ram: bytes, stack: bytes, start: Numbers, c
         m.registers[at] = 0
     if m.registers[DECODED] == ROWS:
         m.row_at[:], m.registers[DECODED] = 0, 2
-    return _run(m, command)
+    prompt = _frames(m.stack, start[FP])
+    status = _run(m, command)
+    if status != AT_PROMPT or m.registers[FP] != start[FP] or _frames(m.stack, start[FP]) != prompt:
+        return status
+    changed = np.uint8(0)
+    for at in range(len(ram)):
+        changed = np.uint8(changed | (m.memory[at] ^ ram[at]) & m.watched[at])
+    return AT_PROMPT if changed else UNCHANGED

@@ -5,7 +5,7 @@ import pytest
 from abstract_play import TextGame
 from abstract_play.games import zmachine
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.emulator import HALTED_TEXT
+from abstract_play.games.emulator import HALTED_TEXT, Emulator
 from abstract_play.games.game import Game
 from abstract_play.games.grammar import is_typable
 from abstract_play.games.sandbox import Sandbox
@@ -23,7 +23,7 @@ def test_it_ends_with_frotzs_memory(suite, solution, name):
     for command in route:
         start = frotz.snapshot()
         for typed in (", ".join(chance.choices(words, k=2)), " ".join(chance.choices(words, k=3)), command):
-            finished = game.sandbox.play(start, typed) == zmachine.AT_PROMPT
+            finished = game.sandbox.play(start, typed) in (zmachine.AT_PROMPT, zmachine.UNCHANGED)
             if finished or typed is command:
                 frotz.restore(start)
                 frotz.run(typed)
@@ -31,6 +31,20 @@ def test_it_ends_with_frotzs_memory(suite, solution, name):
                 compared += 1
                 assert game.sandbox.ram() == frotz.ram(), typed
     assert compared > 2.7 * len(route)
+
+
+@pytest.mark.parametrize("name", [None, "zork1", "reverb", "library", "anchor"])
+def test_screening_hides_no_effect(suite, solution, name):
+    game = Game(find_story(name and suite(name)))
+    frotz, effects = Emulator(game.story.data), []
+    text = frotz.start(game.default_seed)
+    for command in game.bindings["walkthrough"].split("/")[:150] if name else solution:
+        view = game.view(frotz, text)
+        for typed in (command, "jump", "down", "east", "sing"):
+            effects.append(game.effect(view, game.attempt(view, typed, on_frotz=True)))
+            assert game.effect(view, game.attempt(view, typed, screen=True)) == effects[-1], typed
+        text = frotz.run(command)
+    assert None in effects and any(effect and effect.reward for effect in effects)
 
 
 def test_it_reads_the_reply():
@@ -68,4 +82,4 @@ def test_damaged_code_cannot_hang_or_crash_it(bundled_bytes):
             data[at] = chance.randrange(256)
         story.data = bytes(data)
         endings.add(Sandbox(story).play(start, "take all"))
-    assert endings >= {zmachine.AT_PROMPT, zmachine.GAVE_UP, zmachine.LOOPED}
+    assert endings >= {zmachine.UNCHANGED, zmachine.GAVE_UP, zmachine.LOOPED}
