@@ -24,7 +24,7 @@ from abstract_play.text.padded import Padded
 from abstract_play.text.store import TextStore
 
 _MODEL_VERSION = 1  # Raise this when a change to the code makes cached models stale.
-_PACE_OF_THE_EYES = 0.1
+_PACE_OF_THE_EYES = 0.1  # Of the learning rate, for H's layers before the decoder.
 _LEAST_USES = 5  # Rarer words are read as the unknown word, which so gets trained.
 
 

@@ -37,9 +37,9 @@ def task_outfit(config: Config, task: Task) -> Outfit:
         return Outfit(_guide(model, [[task.hint]]), None, origins)
     folder = plan_ssi(ssi_settings(config)).folder
     summary = folder.summary() or {}
-    origins |= {f"ssi_{name}": summary[name] for name in ("seconds", "hint_source")} | {
-        "ssi_steps": summary["env_steps"]
-    }
+    origins.update(
+        ssi_steps=summary["env_steps"], ssi_seconds=summary["seconds"], ssi_hint_source=summary["hint_source"]
+    )
     return Outfit(_guide(model, [[task.hint]]), trained_weights(folder), origins)
 
 

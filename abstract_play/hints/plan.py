@@ -33,9 +33,8 @@ class Plan(NamedTuple):
 def plan_task(config: Config) -> Plan:
     """Writes nothing, and refuses a folder that holds anything but this run."""
     task = find_task(config.task, config.hint, config.reading)
-    return fit_to_folder(
-        config, task, RunFolder(config.out or Path("runs", f"{task.name}-{config.method}-seed{config.seed}"))
-    )
+    out = config.out or Path("runs", f"{task.name}-{config.method}-seed{config.seed}")
+    return fit_to_folder(config, task, RunFolder(out))
 
 
 def fit_to_folder(config: Training, task: Task, folder: RunFolder) -> Plan:
@@ -58,9 +57,9 @@ def fit_to_folder(config: Training, task: Task, folder: RunFolder) -> Plan:
 
 
 def describe(plan: Plan) -> None:
-    settings = replace(plan.config, steps=plan.steps).to_json() | (
-        {"out": None} if isinstance(plan.config, Config) else {}
-    )
+    settings = replace(plan.config, steps=plan.steps).to_json()
+    if isinstance(plan.config, Config):
+        settings["out"] = None  # A folder may move.
     plan.folder.write_description(AGENT, GAME, plan.task.sha256, "ale-py", settings=settings, task=plan.task.to_json())
 
 

@@ -30,11 +30,12 @@ class Outfit(NamedTuple):
 
 
 class Run:
-    def __init__(self, plan: Plan, outfit: Callable[[], Outfit], cleanup: ExitStack, wait: bool = False) -> None:
-        """Starts or resumes. `outfit` is called only for a new run, and `wait` waits for a folder that is in use."""
+    def __init__(self, plan: Plan, outfit: Callable[[], Outfit], cleanup: ExitStack) -> None:
+        """Starts or resumes. `outfit` is called only for a new run."""
         self.plan, self.config, self.folder = plan, plan.config, plan.folder
         fresh = None if plan.has_begun() else outfit()  # Before anything is written, so that bad data leaves no folder.
-        cleanup.enter_context(self.folder.locked(wait))
+        # Other runs may want the same initial policy, so SSI waits its turn where a task would be refused.
+        cleanup.enter_context(self.folder.locked(wait=not isinstance(self.config, Config)))
         fit_to_folder(self.config, plan.task, self.folder)  # Another process may have come and gone since the plan.
         self.checkpoints = Checkpoints(self.folder.path)
         cleanup.callback(self.checkpoints.wait)

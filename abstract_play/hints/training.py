@@ -46,9 +46,8 @@ def train_together(configs: Sequence[Config]) -> list[dict[str, Any]]:
                 if config.method == "ssi":
                     initial[index] = methods.plan_ssi(ssi_settings(config))
         _train(list({plan.folder.path: plan for plan in initial.values()}.values()), deadline)
-        _train(
-            [plan for index, plan in enumerate(plans) if index not in initial or initial[index].is_finished()], deadline
-        )
+        ready = [plan for index, plan in enumerate(plans) if index not in initial or initial[index].is_finished()]
+        _train(ready, deadline)
     return [plan.summary() for plan in plans]
 
 
@@ -80,10 +79,9 @@ def _train(plans: Sequence[Plan], deadline: float) -> None:
             return
         with ExitStack() as cleanup:
             cohorts: dict[tuple, list[Run]] = {}
-            for plan in batch:
-                # Other runs may want the same initial policy, so SSI waits its turn where a task would be refused.
-                run = Run(plan, _outfit(plan), cleanup, wait=not isinstance(plan.config, Config))
-                cohorts.setdefault((run.config.ppo, run.config.max_moves, plan.steps, run.env_steps), []).append(run)
+            for run in [Run(plan, _outfit(plan), cleanup) for plan in batch]:
+                alike = run.config.ppo, run.config.max_moves, run.plan.steps, run.env_steps
+                cohorts.setdefault(alike, []).append(run)
             for runs in cohorts.values():
                 _train_cohort(runs, deadline)
 

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 from dataclasses import asdict, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from PIL import Image
 
 from abstract_play import UserError
 from abstract_play.cli import main
-from abstract_play.hints import Config, fitting, learner, methods, train
+from abstract_play.hints import Config, fitting, learner, methods, train, training
 from abstract_play.hints.run import Run
 from abstract_play.hints.tasks import find_task
 from abstract_play.runs.checkpoints import Checkpoints
@@ -91,6 +92,19 @@ def test_one_command_does_the_whole_job_and_each_stage_finds_it_cached(made_up, 
     assert "missed the goal" in run("gif", tmp_path / "run")
     with Image.open(tmp_path / "run/episode.gif") as gif, Image.open(tmp_path / "hints.png") as picture:
         assert gif.n_frames > 1 and len(picture.getcolors()) > 5
+
+
+def test_runs_that_share_a_program_keep_their_own_folders_and_resume(made_up, config, tmp_path, monkeypatch):
+    def pair(name, steps):
+        own = {"ppo": 1, "extlang": 2}.items()
+        return [replace(config, method=way, seed=seed, steps=steps, out=tmp_path / name / way) for way, seed in own]
+
+    monkeypatch.setattr(training, "jax", SimpleNamespace(default_backend=lambda: "gpu"))
+    for name, steps in [("whole", 128), ("parts", 64), ("parts", 128)]:
+        assert [summary["env_steps"] for summary in training.train_together(pair(name, steps))] == [steps] * 2
+    whole, parts = ([history(own.out) for own in pair(name, 128)] for name in ("whole", "parts"))
+    np.testing.assert_equal([own[::2] for own in whole], [own[::2] for own in parts])
+    assert ["potential" in metrics[0] for _, metrics, _ in whole] == [False, True]
 
 
 def test_each_method_reads_the_hints_that_it_should(made_up, config):
