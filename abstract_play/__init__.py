@@ -9,8 +9,11 @@ _HOMES = {
     "TextGame": "abstract_play.games.env",
     "UserError": "abstract_play.errors",
     "evaluate": "abstract_play.skills.evaluation",
+    "grid": "abstract_play.studies.sweep",
     "load_policy": "abstract_play.skills.evaluation",
     "profile_losses": "abstract_play.skills.profiling",
+    "report": "abstract_play.studies.report",
+    "sweep": "abstract_play.studies.sweep",
     "train": "abstract_play.skills.train",
 }
 __all__ = list(_HOMES)

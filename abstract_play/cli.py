@@ -97,6 +97,24 @@ class Games:
 
 
 @dataclass(frozen=True)
+class Report:
+    """Print tables of runs' scores, and write them with learning curves to a folder."""
+
+    runs: Annotated[tyro.conf.Positional[tuple[Path, ...]], tyro.conf.arg(metavar="DIR")]
+    """Run folders, folders with runs anywhere below them, or a report's results.jsonl."""
+    out: Path = Path("report")
+    """The folder for Markdown, LaTeX, CSV, plots and results.jsonl. An earlier report there is replaced."""
+    paper: tuple[str, ...] = ()
+    """Add these of the paper's experiments, with every cell: table2, table3, table4, table5 or figure3."""
+
+    def run(self) -> None:
+        from abstract_play.studies.report import report
+
+        _print(report(self.runs, self.out, self.paper))
+        _print(f"Wrote {self.out / 'report.md'}, with LaTeX, CSV and plots beside it.", file=sys.stderr)
+
+
+@dataclass(frozen=True)
 class Hints:
     """Train agents with language hints on Montezuma's Revenge: see `abstract-play hints --help`."""
 
@@ -117,7 +135,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _parse(arguments: list[str]) -> Any:
-    commands: dict[str, Any] = {"train": Train, "evaluate": Evaluate, "play": Play, "games": Games, "hints": Hints}
+    commands: dict[str, Any] = {own.__name__.lower(): own for own in (Train, Evaluate, Play, Games, Report, Hints)}
     program, description = "abstract-play", "Train agents on language games."
     if arguments[:1] == ["hints"]:
         from abstract_play.hints.commands import COMMANDS

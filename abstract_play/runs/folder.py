@@ -4,6 +4,8 @@ import fcntl
 import json
 import os
 import platform
+import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -71,7 +73,7 @@ class RunFolder:
         """Writes config.json. `emulator` is a package whose version matters, and `contents` includes `settings`."""
         versions = {"python": platform.python_version()} | {name: version(name) for name in (*_PACKAGES, emulator)}
         identity = {"format_version": FORMAT_VERSION, "agent": agent, "game": game, "game_sha256": sha256}
-        self.write("config.json", identity | contents | {"versions": versions})
+        self.write("config.json", identity | contents | {"versions": versions | _commit()})
 
     @contextmanager
     def locked(self, wait: bool = False) -> Iterator[None]:
@@ -120,6 +122,15 @@ class RunFolder:
         if not isinstance(contents, dict):
             raise UserError(f"{self.path / name} is damaged: it is not a JSON object.")
         return contents
+
+
+def _commit() -> dict[str, str]:
+    """The commit, if the package runs from its own git checkout."""
+    root = Path(__file__).parents[2]
+    if not ((root / ".git").exists() and shutil.which("git")):
+        return {}
+    described = subprocess.run(["git", "describe", "--always", "--dirty"], cwd=root, capture_output=True, text=True)
+    return {"commit": described.stdout.strip()} if described.returncode == 0 else {}
 
 
 def _write_atomically(path: Path, contents: bytes) -> None:

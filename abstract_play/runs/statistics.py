@@ -23,13 +23,33 @@ def bootstrap(
     Seeds are resampled within each task. A resample has one seed fewer than its task, so that its variance is unbiased:
     the usual bootstrap gives two seeds half of theirs. Still, none is more extreme than the seeds that were run.
     """
-    results, random = [np.asarray(own, float) for own in tasks], np.random.default_rng(0)
-    estimate = statistic(np.mean([own.mean(0) for own in results], axis=0))
+    results = [np.asarray(own, float) for own in tasks]
+
+    def estimates(weights: list[np.ndarray]) -> Any:
+        means = np.mean([np.tensordot(*pair, axes=1) for pair in zip(weights, results, strict=True)], axis=0)
+        return [statistic(mean) for mean in means]
+
+    return _interval(results, estimates, confidence)
+
+
+def interquartile_mean(tasks: Sequence[ArrayLike], confidence: float = 0.95) -> Interval:
+    """The mean of the middle half of all results [seeds], where every task weighs the same. Resampled as above."""
+    results = [np.asarray(own, float) for own in tasks]
+    values = np.concatenate(results)
+    order = values.argsort()
+
+    def estimates(weights: list[np.ndarray]) -> Any:
+        below = np.concatenate(weights, axis=1)[:, order].cumsum(axis=1) / len(results)
+        return 2 * np.diff(below.clip(0.25, 0.75), prepend=0.25) @ values[order]
+
+    return _interval(results, estimates, confidence)
+
+
+def _interval(results: list[np.ndarray], estimates: Callable[[list[np.ndarray]], Any], confidence: float) -> Interval:
+    """`estimates` takes each task's weights [resamples, seeds], and returns a statistic for each resample."""
+    even, random = [np.full(len(own), 1 / len(own)) for own in results], np.random.default_rng(0)
+    (estimate,) = estimates([own[None] for own in even])
     if min(map(len, results)) < 2:
         return Interval(estimate, estimate * np.nan, estimate * np.nan)
-    total: Any = 0
-    for own in results:
-        draws = random.multinomial(len(own) - 1, np.full(len(own), 1 / len(own)), _RESAMPLES)
-        total = total + np.tensordot(draws / (len(own) - 1), own, axes=1)
-    resampled = [statistic(mean) for mean in total / len(results)]
+    resampled = estimates([random.multinomial(len(own) - 1, own, _RESAMPLES) / (len(own) - 1) for own in even])
     return Interval(estimate, *np.quantile(resampled, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0))

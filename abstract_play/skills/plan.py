@@ -28,7 +28,7 @@ def fit_to_folder(config: Config, story: StoryFile) -> Config:
     folder = folder_of(config)
     if not folder.describes_a_run():
         folder.check_unused()
-        steps = config.steps or (BUNDLED_STEPS if story.name == BUNDLED else PAPER_STEPS)
+        steps = config.steps or default_steps(story)
         return replace(config, steps=steps, epsilon_steps=config.epsilon_steps or steps)
 
     stored, description = stored_config(folder), folder.description()
@@ -45,6 +45,15 @@ def fit_to_folder(config: Config, story: StoryFile) -> Config:
     if differences:
         raise UserError(f"{folder.path} holds a different run: {differences[0]}. Choose another --out.")
     return config
+
+
+def default_steps(story: StoryFile) -> int:
+    return BUNDLED_STEPS if story.name == BUNDLED else PAPER_STEPS
+
+
+def steps_left(config: Config) -> int:
+    assert config.steps is not None
+    return max(0, config.steps - (folder_of(config).summary() or {}).get("env_steps", 0))
 
 
 def folder_of(config: Config) -> RunFolder:

@@ -1,4 +1,4 @@
-"""Trains several seeds on a CPU, each in a process of its own. That beats `vmap` there, which would undo the packing.
+"""Trains runs in processes of their own. For seeds on a CPU, that beats `vmap`, which would undo the packing.
 
 The parent writes a child's settings to its standard input, and closes that to make it save and stop. So a child also
 stops if its parent is killed. The child writes its progress as JSON lines.
@@ -7,6 +7,7 @@ stops if its parent is killed. The child writes its progress as JSON lines.
 import json
 import math
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -24,7 +25,8 @@ from abstract_play.runs.stopping import deferred_signals
 from abstract_play.skills.config import Config
 from abstract_play.skills.train import train_together
 
-_ONE_CPU_THREAD = {"JAX_PLATFORMS": "cpu", "PJRT_NPROC": "1"}
+# Several processes share the cores, or an accelerator's memory.
+_SHARING = {"PJRT_NPROC": "1", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 _MOST_A_CORE = 3  # Sharing cores keeps all of them busy to the end. The limit bounds memory.
 
 
@@ -33,38 +35,42 @@ def train_in_processes(
 ) -> None:
     cores = usable_cores()
     waves = math.ceil(len(configs) / (_MOST_A_CORE * cores))
-    children: list[_Child] = []
+    children: list[TrainingProcess] = []
     for wave in range(waves):
         members = configs[wave::waves]
         wave_deadline = time.monotonic() + (deadline - time.monotonic()) / (waves - wave)
         workers = min(members[0].num_envs, max(0, cores // len(members) - 1))
         waiting = [config if config.workers is not None else replace(config, workers=workers) for config in members]
         try:
-            while waiting or any(child.reader.is_alive() for child in children):
+            while waiting or any(child.is_running for child in children):
                 if signalled() or time.monotonic() > wave_deadline:
                     break
                 # Seeds beyond one a core wait until the first have compiled, and then find the programs in the cache.
                 while waiting and (len(children) < cores or any(child.has_compiled for child in children)):
-                    children.append(_Child(waiting.pop(0)))
+                    children.append(TrainingProcess(waiting.pop(0), JAX_PLATFORMS="cpu"))
                 time.sleep(0.1)
                 scores = [child.latest["score"] for child in children if child.latest["score"] is not None]
                 steps = sum(child.latest["steps"] for child in children) // len(configs)
                 report(steps, sum(scores) / len(scores) if scores else None)
         finally:
-            for child in children:
-                child.ask_to_stop()
-            for child in children:
-                child.reader.join()
+            stop(children)
         if signalled():
             break
     for child in children:
-        if child.process.returncode:
-            cause = child.latest.get("error", f"its process ended with status {child.process.returncode}")
-            raise UserError(f"Seed {child.config.seed} failed: {cause}")
+        if child.failure:
+            raise UserError(f"Seed {child.config.seed} failed: {child.failure}")
 
 
-class _Child:
-    def __init__(self, config: Config) -> None:
+def stop(children: Sequence["TrainingProcess"]) -> None:
+    """Returns once they have all saved."""
+    for child in children:
+        child.process.stdin.close()
+    for child in children:
+        child.reader.join()
+
+
+class TrainingProcess:
+    def __init__(self, config: Config, **environment: str) -> None:
         self.config = config
         self.latest: dict[str, Any] = {"steps": 0, "score": None}
         self.process: Any = subprocess.Popen(
@@ -72,7 +78,7 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | _ONE_CPU_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=_SHARING | os.environ | environment | {"PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C reaches the parent alone, which then asks.
         )
         print(json.dumps(config.to_json()), file=self.process.stdin, flush=True)
@@ -82,24 +88,34 @@ class _Child:
     @property
     def has_compiled(self) -> bool:
         first_update = self.config.batch_size + self.config.num_envs * self.config.updates_per_dispatch
-        return self.latest["steps"] >= first_update or not self.reader.is_alive()
+        return self.latest["steps"] >= first_update or not self.is_running
 
-    def ask_to_stop(self) -> None:
-        self.process.stdin.close()
+    @property
+    def is_running(self) -> bool:
+        return self.reader.is_alive()
+
+    @property
+    def failure(self) -> str | None:
+        status = self.process.returncode
+        return self.latest.get("error", f"its process ended with status {status}") if status else None
 
     def _read(self) -> None:
         with self.process.stdout as lines:
             for line in lines:
                 self.latest |= json.loads(line)
         self.process.wait()
+        self.process.stdin.close()
 
 
 def _serve() -> None:
     started, config = time.monotonic(), Config.from_json(json.loads(sys.stdin.readline()))
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's notice is for the parent.
     parent = os.dup(1)
     os.dup2(2, 1)  # What libraries print must not mix with the reports.
     listener = threading.Thread(target=os.read, args=(0, 1), daemon=True)
     listener.start()
+
+    deadline = started + 60 * (config.minutes or math.inf)
 
     def tell(**message: Any) -> None:
         with suppress(BrokenPipeError):  # The parent has gone, and the run must still be saved.
@@ -111,7 +127,7 @@ def _serve() -> None:
                 [config],
                 find_story(config.game),
                 started,
-                lambda: signalled() or not listener.is_alive(),
+                lambda: signalled() or not listener.is_alive() or time.monotonic() > deadline,
                 lambda steps, score: tell(steps=steps, score=score),
             )
     except (UserError, OSError) as error:

@@ -15,13 +15,11 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 from abstract_play.errors import UserError
 from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.compile_cache import compile_cache
-from abstract_play.runs.folder import RunFolder
 from abstract_play.skills import learner
 from abstract_play.skills.batches import Batch, decoding_terms, pack_batch, plain_batch
 from abstract_play.skills.config import Config
 from abstract_play.skills.engines import kernel_for
-from abstract_play.skills.evaluation import load_checkpoint
-from abstract_play.skills.replay import Memory, Replay
+from abstract_play.skills.inspection import open_run
 from abstract_play.text.capacity import Capacities
 from abstract_play.text.compiling import compiler_options
 from abstract_play.text.tape import PackedTargets, PackedTexts
@@ -33,15 +31,10 @@ def profile_losses(run: str | os.PathLike[str], repeats: int = 10) -> dict[str, 
     Each entry has `loss`, `seconds` (the median of `repeats`), `flops`, `gradient_norm` and `gradient_norms` by module.
     Every term needs the encoders, so their cost is in each entry, and the entries add up to more than "all".
     """
-    config, saved = load_checkpoint(RunFolder(run))
     if repeats < 1:
         raise UserError(f"repeats must be at least 1, not {repeats}")
-    memory, replay = Memory.from_state_dict(config, saved["actor"]["memory"]), Replay(config)
-    replay.load_state_dict(saved["actor"]["replay"])
+    config, params, memory, replay = open_run(run)
     transitions = replay.table.take(replay.sample(np.random.default_rng(0), config.batch_size))
-    state = learner.LearnerState(**saved["learner"]["state"])
-    capacity = learner.vocabulary_capacity(config, len(memory.store.word_ids))
-    params = jax.device_put(learner.grown(state, config, config.seed, capacity).params)
 
     profile = {}
     with compile_cache(config.compile_cache), reuse_freed_memory():

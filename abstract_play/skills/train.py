@@ -14,7 +14,7 @@ from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.progress import Report, progress
 from abstract_play.runs.stopping import deferred_signals
 from abstract_play.skills.config import Config
-from abstract_play.skills.plan import folder_of, plan_runs
+from abstract_play.skills.plan import folder_of, plan_runs, steps_left
 from abstract_play.skills.run import Run
 
 _SECONDS_TO_SAVE = 2
@@ -34,7 +34,7 @@ def train(config: Config) -> dict[str, Any]:
     seconds = 60 * config.minutes if config.minutes else math.inf
     deadline = started + seconds - min(_SECONDS_TO_SAVE, seconds / 10)
 
-    if unfinished := [own for own in planned if not _is_finished(own)]:
+    if unfinished := [own for own in planned if steps_left(own)]:
         title, steps = f"{story.name} {config.preset}", max(own.steps or 0 for own in unfinished)
         with deferred_signals() as signalled, progress(title, steps, deadline, config.progress) as report:
             if len(unfinished) > 1 and _packs(config):
@@ -70,10 +70,6 @@ def train_together(
             cohorts.setdefault((run.actor.env_steps, run.config.steps), []).append(run)
         for cohort in cohorts.values():
             Loop(cohort, [saved[run] for run in cohort]).train(should_stop, report)
-
-
-def _is_finished(config: Config) -> bool:
-    return (folder_of(config).summary() or {}).get("env_steps", 0) >= config.steps
 
 
 def _packs(config: Config) -> bool:

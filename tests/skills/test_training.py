@@ -8,6 +8,7 @@ from pathlib import Path
 from unittest.mock import MagicMock
 
 import jericho
+import numpy as np
 import pytest
 
 from abstract_play import Config, UserError, evaluate, profile_losses, train
@@ -15,6 +16,7 @@ from abstract_play.games.catalogue import find_story
 from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
 from abstract_play.skills import learner
+from abstract_play.skills.inspection import open_run, representations
 
 QUICK = Config(
     steps=240,
@@ -179,3 +181,13 @@ def test_the_profile_gives_each_terms_cost_and_pull(tmp_path):
     assert both["gradient_norms"]["decoders"] == pytest.approx(recovery["gradient_norms"]["decoders"])
     assert 0 < q["flops"] < both["flops"] < q["flops"] + recovery["flops"]
     assert all(own["seconds"] > 0 and own["gradient_norm"] > 0 for own in profile.values())
+
+
+def test_representations_are_of_the_replays_transitions():
+    run = Path(__file__).parent / "stored_run"
+    replay, vectors = open_run(run).replay, representations(run)
+    table = replay.table.take(slice(min(replay.recent_added, replay.recent_size)))
+    assert len(vectors["skill"]) == len(table.skill)
+    assert {tuple(row) for row in vectors["skill"]} == {tuple(row) for row in table.skill}
+    assert len(np.unique(vectors["state"], axis=0)) == len(np.unique(table.state, axis=0))
+    assert np.count_nonzero(~vectors["difference"].any(axis=1)) == (table.state == table.next_state).all(axis=1).sum()

@@ -1,0 +1,65 @@
+"""`report`: from runs to a folder of tables and plots."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from abstract_play.errors import UserError
+from abstract_play.studies import formats, tables
+from abstract_play.studies.paper import EXPERIMENTS
+from abstract_play.studies.results import read_results, write_results
+
+Paths = str | os.PathLike[str]
+_OWN_FILES = r"report\.(md|tex)|results\.jsonl|table-\d+\.csv|curves-\d+-by-(steps|time)\.png"
+_MARK = "<!-- Written by abstract-play report, which replaces it. -->\n"
+
+
+def report(runs: Paths | Iterable[Paths], out: Paths | None = None, paper: Sequence[str] = ()) -> str:
+    """Returns the tables as Markdown. With `out`, also writes them there with LaTeX, CSV, plots and results.jsonl.
+
+    `runs` are run folders, folders above them, or results.jsonl files. `paper` adds those of the paper's experiments.
+    """
+    paths = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
+    experiments = [re.sub(r"[\s_-]", "", name).lower() for name in paper]
+    if unknown := [name for name in experiments if name not in EXPERIMENTS]:
+        raise UserError(f"The paper's experiments are {', '.join(EXPERIMENTS)}, not {unknown[0]!r}.")
+    if not paths:
+        raise UserError("Name at least one run folder.")
+    results = read_results(paths)
+    comparisons = tables.compare(results)
+    made: list[formats.Table] = []
+    for comparison in comparisons:
+        if comparison.protocol["agent"] == "skills":
+            made += [tables.beside_the_paper(comparison, EXPERIMENTS[name]) for name in experiments]
+        made += [tables.scores(comparison), *tables.aggregates(comparison)]
+    text = "\n".join(map(formats.markdown, made))
+    if out is None:
+        return text
+
+    from abstract_play.studies.plots import learning_curves
+
+    folder, pictures = Path(out).expanduser(), ""
+    _clear(folder)
+    (folder / "report.md").write_text(_MARK)
+    write_results(results, folder / "results.jsonl")
+    (folder / "report.tex").write_text("\n".join(map(formats.latex, made)), encoding="utf-8")
+    for number, table in enumerate(made, start=1):
+        (folder / f"table-{number}.csv").write_text(formats.comma_separated(table), encoding="utf-8")
+    for number, comparison in enumerate(comparisons, start=1):
+        for by in ("steps", "time"):
+            learning_curves(comparison, by).savefig(folder / (name := f"curves-{number}-by-{by}.png"), dpi=110)
+            pictures += f"\n![Learning curves by {by}]({name})\n"
+    (folder / "report.md").write_text(f"{_MARK}\n{text}\n## Learning curves\n{pictures}", encoding="utf-8")
+    return text
+
+
+def _clear(folder: Path) -> None:
+    """Removes an earlier report, which may have had more tables. Files of the same names from elsewhere are refused."""
+    folder.mkdir(parents=True, exist_ok=True)
+    own, front = [path for path in folder.iterdir() if re.fullmatch(_OWN_FILES, path.name)], folder / "report.md"
+    if own and not (front in own and front.read_bytes().startswith(_MARK.strip().encode())):
+        raise UserError(f"{own[0]} is not from an earlier report, and would be replaced. Choose another --out.")
+    for path in own:
+        if path.name not in ("report.md", "results.jsonl"):  # these two are written next, and one may be the input
+            path.unlink()

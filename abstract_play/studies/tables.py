@@ -1,0 +1,110 @@
+"""Turns results into tables. Only runs that differ in nothing but their seed are averaged."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from abstract_play.games.catalogue import SUITE
+from abstract_play.runs.statistics import Interval, bootstrap, interquartile_mean
+from abstract_play.skills.config import PAPER_STEPS
+from abstract_play.studies.formats import Cell, Table
+from abstract_play.studies.paper import MAXIMA, Experiment, paper_score
+from abstract_play.studies.results import Result
+
+_METRIC = "The score is the mean of the last 100 training episodes. Intervals are 95% bootstrap intervals over seeds"
+
+
+class Comparison(NamedTuple):
+    """Runs under one protocol."""
+
+    protocol: dict
+    cells: dict[tuple[str, str], list[Result]]  # (game, variant) -> its seeds
+
+    @property
+    def description(self) -> str:
+        own = self.protocol
+        parts = [f"{own['steps']:,} steps", f"at most {own['max_moves']} moves"]
+        if own["agent"] == "hints":
+            return ", ".join([*parts, "18 actions", f"goals as {own['reading']}"])
+        seed = "fixed" if own["game_seed"] is None else own["game_seed"]
+        return ", ".join([*parts, f"{own['actions']} actions", f"emulator seed {seed}"])
+
+    @property
+    def note(self) -> str:
+        if self.protocol["agent"] == "hints":
+            return f"{_METRIC}. Each episode scores 1 at the goal. SSI's own steps are not counted."
+        note = f"{_METRIC}. Handicaps: valid commands, the room's description and the inventory at every step."
+        if self.protocol["steps"] < PAPER_STEPS and any(game in MAXIMA for game, _ in self.cells):
+            note += f" This is a reduced budget: the paper's scores are after {PAPER_STEPS:,} steps."
+        return note
+
+
+def compare(results: Iterable[Result]) -> list[Comparison]:
+    """The longest runs first."""
+    results = list(results)
+    files: dict[str, set[str]] = defaultdict(set)
+    for result in results:
+        files[result.game] |= {result.game_sha256, *([SUITE[result.game].sha256] if result.game in SUITE else [])}
+    cells: dict[tuple, dict[tuple[str, str], list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in sorted(results, key=lambda own: -own.steps):
+        game, sha256 = result.game, result.game_sha256
+        is_plain = len(files[game]) == 1 or (game in SUITE and SUITE[game].sha256 == sha256)
+        cells[result.protocol][game if is_plain else f"{game} ({sha256[:8]})", result.variant].append(result)
+    return [Comparison(dict(protocol), dict(own)) for protocol, own in cells.items()]
+
+
+def scores(comparison: Comparison) -> Table:
+    rows = []
+    for (game, variant), seeds in comparison.cells.items():
+        greedy = _column(seeds, "score_greedy")
+        rows.append(
+            [
+                *(game, variant, len(seeds), *_cells(bootstrap([_column(seeds)]))),
+                float(np.max(_column(seeds, "score_max"))),
+                None if None in greedy else float(np.mean(greedy)),
+                round(np.mean(_column(seeds, "seconds"))),
+                paper_score(game, variant),
+            ]
+        )
+    header = ["Game", "Variant", "Seeds", "Score", "Low", "High", "Best seen", "Greedy", "Seconds", "The paper's"]
+    return Table(f"Scores: {comparison.description}", comparison.note, header, rows)
+
+
+def aggregates(comparison: Comparison) -> Iterator[Table]:
+    """Over the paper's games that every variant has run, if there are several, so that the rows compare."""
+    variants = list(dict.fromkeys(variant for game, variant in comparison.cells if game in MAXIMA))
+    games = [game for game in MAXIMA if variants and all((game, own) in comparison.cells for own in variants)]
+    if len(games) < 2:
+        return
+    rows = []
+    for variant in variants:
+        shares = [100 * np.array(_column(comparison.cells[game, variant])) / MAXIMA[game] for game in games]
+        theirs = [100 * score / MAXIMA[game] for game in games if (score := paper_score(game, variant)) is not None]
+        ours = *_cells(bootstrap(shares)), *_cells(interquartile_mean(shares))
+        rows.append(
+            [variant, min(map(len, shares)), *ours, float(np.mean(theirs)) if len(theirs) == len(games) else None]
+        )
+    header = ["Variant", "Fewest seeds", "Mean", "Low", "High", "IQM", "IQM low", "IQM high", "The paper's mean"]
+    note = f"{comparison.note} IQM is the interquartile mean. Seeds are resampled within each of {', '.join(games)}."
+    yield Table(f"Percent of the maximum score: {comparison.description}", note, header, rows)
+
+
+def beside_the_paper(comparison: Comparison, experiment: Experiment) -> Table:
+    rows = []
+    for index, game in enumerate(experiment.games):
+        for arm in experiment.arms:
+            seeds = comparison.cells.get((game, arm.variant), [])
+            ours = _cells(bootstrap([_column(seeds)])) if seeds else ["not run", None, None]
+            rows.append([game, arm.label, len(seeds), *ours, arm.scores[index] if arm.scores else None])
+    header = ["Game", "Variant", "Seeds", "Ours", "Low", "High", "The paper's"]
+    return Table(f"{experiment.title} ({comparison.description})", comparison.note, header, rows)
+
+
+def _column(seeds: Sequence[Result], name: str = "score_last100") -> list[float]:
+    return [seed.summary.get(name) for seed in seeds]  # type: ignore[misc]
+
+
+def _cells(interval: Interval) -> list[Cell]:
+    return [None if np.isnan(value) else float(value) for value in interval]
