@@ -44,15 +44,17 @@ class Evaluate:
     """The emulator's seed: by default the run's; random gives each episode its own."""
     json: bool = False
     """Print the mean and each episode's seed, commands and score as JSON."""
+    transcript: Path | None = None
+    """Write the episodes' commands and text to this file."""
 
     def run(self) -> None:
         from abstract_play.skills.evaluation import evaluate
 
-        result = evaluate(self.folder, self.episodes, self.game_seed)
+        result = evaluate(self.folder, self.episodes, self.game_seed, self.transcript)
         scores = " ".join(str(episode["score"]) for episode in result["episodes"])
         line = (
             f"{result['game']}: mean greedy score {result['mean']:.1f} "
-            f"({result['actions']} actions, at most {result['max_moves']} moves). Episodes: {scores}"
+            f"({result['actions']} actions, at most {result['max_moves']} moves{_returns(result)}). Episodes: {scores}"
         )
         _print(json_format.dumps(result) if self.json else line)
 
@@ -165,13 +167,18 @@ def _describe(summary: dict[str, Any]) -> str:
         line += f" Mean of the last {min(summary['episodes'], 100)} episodes {summary['score_last100']:.1f}."
     line += f" Best score {summary['score_max']}."
     if summary["score_greedy"] is not None:
-        line += f" Greedy score {summary['score_greedy']}."
+        limit = f" (at most {summary['move_limit']} moves{_returns(summary)})" if "move_limit" in summary else ""
+        line += f" Greedy score {summary['score_greedy']}{limit}."
     if summary["texts_cut"] or summary["unknown_words"]:
         line += (
             f" Of {summary['texts_read']:,} texts, {summary['texts_cut']:,} were cut to --max-words;"
             f" {summary['unknown_words']:,} words fell outside --max-vocabulary."
         )
     return line
+
+
+def _returns(result: dict[str, Any]) -> str:
+    return f", trained {'with' if result['restore'] else 'without'} state restore" if "restore" in result else ""
 
 
 def _print(text: str, file: Any = None) -> None:

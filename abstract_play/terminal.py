@@ -25,20 +25,21 @@ def play(game: str | Path | None, agent: Path | None, actions: Any, game_seed: A
             cleanup.enter_context(compile_cache(config.compile_cache))
             policy = load_policy(agent)
         env = cleanup.enter_context(TextGame(game, actions or "fast", max_moves=None, game_seed=game_seed))
+        if policy and policy.search_memory and (env.story.sha256, actions) == (folder.story().sha256, config.actions):
+            env.set_memory(policy.search_memory)
         print(f"Type a command{', or nothing for the best-ranked one' if policy else ''}. Ctrl-D leaves.")
 
         observation, info = env.reset()
-        ended = False
+        ended, played = False, list[str]()
         while not ended:
             commands = shown = list(info["valid_actions"])
             if policy:
-                ranking = sorted(
-                    zip(policy.values([(observation, info)])[0], commands, strict=True), key=lambda pair: -pair[0]
-                )
+                (values,) = policy.values([(observation, info)], played)
+                ranking = sorted(zip(values, commands, strict=True), key=lambda pair: -pair[0])
                 commands, shown = [name for _, name in ranking], [f"{name} ({value:.2f})" for value, name in ranking]
             print(printable(f"\n{observation['text'].strip()}\n\nScore {info['score']}. Valid: {', '.join(shown)}"))
             try:
-                observation, _, ended, _, info = _take_turn(env, commands[0] if policy else "")
+                *played, (observation, _, ended, _, info) = _take_turn(env, commands[0] if policy else "")
             except EOFError:
                 print()
                 return
@@ -52,6 +53,6 @@ def _take_turn(env: Any, default: str) -> tuple:
             command = default
             print(printable(command))
         try:
-            return env.step(command)
+            return command, env.step(command)
         except UserError as refusal:
             print(printable(str(refusal)))

@@ -11,10 +11,12 @@ from abstract_play.skills.config import Config
 
 def random_play(config: Config, steps: int) -> Actor:
     """An actor that has taken `steps` steps with every valid command equally likely."""
+    config = config.resolved()
+    assert config.actions is not None
     with GamePool(
         config.game, config.num_envs, config.actions, config.max_moves, config.game_seed, config.workers
     ) as pool:
-        actor = Actor(replace(config, acting="softmax").resolved(), pool)
+        actor = Actor(replace(config, acting="softmax"), pool)
         actor.reset()
         while actor.env_steps < steps:
             counts = actor.memory.action_lists.lengths(actor.situations.actions)

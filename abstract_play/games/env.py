@@ -2,7 +2,7 @@
 
 import os
 import string
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from abstract_play.errors import UserError
 from abstract_play.games.catalogue import find_story
 from abstract_play.games.emulator import MAX_COMMAND_BYTES, check_command
 from abstract_play.games.episode import ActionSet, Episode, GameState, Rig
+from abstract_play.games.memory import Memory
 
 Observation = dict[str, str]
 GameSeed = int | Literal["random"] | None
@@ -82,9 +83,13 @@ class TextGame(gymnasium.Env[Observation, str]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Starts an episode. `seed` only decides the draws of `game_seed="random"`."""
+        """Starts an episode. `seed` only decides the draws of `game_seed="random"`.
+
+        `options={"game_seed": K}` gives this one episode that emulator seed.
+        """
         super().reset(seed=seed)
-        self._episode.start(self._settings.draw_seed(self.np_random))
+        settings = replace(self._settings, game_seed=(options or {}).get("game_seed", self._settings.game_seed))
+        self._episode.start(settings.draw_seed(self.np_random))
         return self._observe()
 
     def step(self, action: str) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -101,6 +106,10 @@ class TextGame(gymnasium.Env[Observation, str]):
     def set_state(self, state: GameState) -> tuple[Observation, dict[str, Any]]:
         self._episode.restore(state)
         return self._observe()
+
+    def set_memory(self, memory: Memory) -> None:
+        """Lets the search for valid commands go on from a copy of what another has learnt about this game."""
+        self._rig.memory.copy_from(memory)
 
     def _observe(self) -> tuple[Observation, dict[str, Any]]:
         observed = self._episode.observe()

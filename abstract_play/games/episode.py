@@ -3,13 +3,15 @@
 import json
 import zlib
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import StoryFile
 from abstract_play.games.emulator import HALTED_TEXT, Emulator, Snapshot
 from abstract_play.games.extended import ExtendedSearch
+from abstract_play.games.foresight import Foresight
 from abstract_play.games.game import Game, View
 from abstract_play.games.memory import Memory
 from abstract_play.games.reference import JerichoSearch
@@ -36,6 +38,10 @@ class Rig:
                 "TextGame(..., require_score=False) plays it without rewards."
             )
         self.search = _SEARCHES[actions](self.game, self.memory)
+
+    @cached_property
+    def foresight(self) -> Foresight:
+        return Foresight(self.game, self.memory)
 
 
 class GameState(NamedTuple):
@@ -93,6 +99,13 @@ class Episode:
             self._emulator.start(state.game_seed)
         self._emulator.restore(state.view.snapshot)
         self._state = state
+
+    def replay(self, commands: Sequence[str]) -> None:
+        """Plays commands that have been played from this state before, and did not end the episode."""
+        if commands:
+            text = [self._emulator.run(command) for command in commands][-1]
+            view = self._game.view(self._emulator, text)
+            self._state = self.state._replace(moves=self.state.moves + len(commands), view=view)
 
     def advance(self, command: str) -> float:
         """Plays a command and returns its reward."""

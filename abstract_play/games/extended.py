@@ -1,5 +1,6 @@
 """The `extended` action set: `fast`, and commands beyond Jericho's templates or its idea of an effect."""
 
+from collections import defaultdict
 from functools import lru_cache
 from zlib import crc32
 
@@ -14,6 +15,8 @@ from abstract_play.games.trial import Trial
 from abstract_play.games.variables import SCRATCH_AFTER, changed_bytes, find_variables
 from abstract_play.games.words import WordPlanner
 
+_MOST_WITNESSES = 4 * SCRATCH_AFTER
+
 
 class VariableTrial(Trial):
     """Also counts a change of the story's variables or properties as an effect."""
@@ -21,6 +24,7 @@ class VariableTrial(Trial):
     def __init__(self, planner: WordPlanner, view: View, scene: Scene, watched: NDArray[np.uint8]) -> None:
         super().__init__(planner, view, scene)
         self._words = planner
+        self._witnesses: dict[int, set[str]] = defaultdict(set)
         self._before = np.frombuffer(view.snapshot.ram, np.uint8)
         # Timers run whatever the command is.
         self.game.attempt(view, "wait")
@@ -43,7 +47,12 @@ class VariableTrial(Trial):
         # Moves through a maze and spells change one variable in many ways, and yet it is not scratch.
         is_magic = self._words.studied_spell(command) or words[0] in memory.entries.get("spells", ())
         for address in () if is_magic or command in self._words.directions else addresses:
-            memory.vote("scratch", str(address), f"{crc32(reply.encode(), after[address]):x}", SCRATCH_AFTER)
+            witness = f"{crc32(reply.encode(), after[address]):x}"
+            memory.vote("scratch", str(address), witness, SCRATCH_AFTER)
+            self._witnesses[address].add(witness)
+            # Votes count from the next step on. Until then, every word in a sweep would pass for an effect.
+            if len(self._witnesses[address]) > _MOST_WITNESSES:
+                self._watched[address] = 0
         return f"~{crc32(repr([(at, after[at]) for at in addresses]).encode()) >> 4:07x}"
 
 
@@ -55,8 +64,8 @@ class ExtendedSearch(FastSearch):
         self.planner: WordPlanner = WordPlanner(game, memory, self._variables)
         self.watched = lru_cache(1)(self._without)
 
-    def __call__(self, view: View) -> tuple[str, ...]:
-        commands = super().__call__(view)
+    def __call__(self, view: View, thorough: bool = False) -> tuple[str, ...]:
+        commands = super().__call__(view, thorough)
         return (*commands, "wait") if view.takes_commands and "wait" not in commands else commands
 
     def begin_trial(self, view: View, scene: Scene) -> Trial:

@@ -14,7 +14,7 @@ from abstract_play.games.grammar import Template, add_listed_templates, read_tem
 from abstract_play.games.objects import ObjectTable
 from abstract_play.games.rules import find_rules, jericho_bindings
 from abstract_play.games.sandbox import Sandbox
-from abstract_play.games.story import Story, read_story_bytes
+from abstract_play.games.story import Story, read_story_bytes, word_at
 from abstract_play.games.zmachine import AT_PROMPT, GAVE_UP, UNCHANGED
 
 
@@ -60,6 +60,12 @@ class Game:
             replies.append(HALTED_TEXT if self.sandbox.is_fatal(snapshot, command) else self._viewer.run(command))
         look, inventory = replies
         return View(snapshot, text, look, inventory, self.rules.score(emulator), self.rules.progress(emulator))
+
+    def room(self, ram: bytes) -> int:
+        """The object that is the player's room, or the player's own if there is none."""
+        player = self.rules.player
+        holders = [word_at(ram, self.story.globals)] if self.story.is_infocom else self.objects.ancestors(ram, player)
+        return holders[-1] if holders and 0 < holders[-1] <= self.objects.count else player
 
     def attempt(self, view: View, command: str, *, on_frotz: bool = False, screen: bool = False) -> str | None:
         """Returns the reply to a command on a copy of the state, or None on a halt. The prober holds the result.

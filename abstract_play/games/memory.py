@@ -67,5 +67,8 @@ class Memory:
         self.entries.clear()
         self.counts.clear()
 
+    def copy_from(self, other: "Memory") -> None:
+        self.entries, self.counts = dict(other.entries), dict(other.counts)
+
     def as_facts(self) -> list[Fact]:
         return [*self.entries.items(), *self.counts.items()]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import joblib
 import numpy as np
@@ -14,6 +14,7 @@ from abstract_play.games.catalogue import find_story
 from abstract_play.games.emulator import check_command
 from abstract_play.games.env import EpisodeSettings, GameSeed, make_spaces
 from abstract_play.games.episode import ActionSet, GameState
+from abstract_play.games.memory import Fact
 from abstract_play.games.shard import Job, Result, Shard
 from abstract_play.games.worker import Worker
 
@@ -154,10 +155,7 @@ class GamePool(VectorEnv):
             raise UserError(f"That state is not of {self.num_envs} environments of {self.story.name}.")
         if self._running:
             self._collect()
-        self._memory.clear()
-        self._memory.commit(state["memory"])
-        for worker in self._workers:
-            worker.replace_memory(state["memory"])
+        self._replace_memory(state["memory"])
         self.np_random.bit_generator.state = state["random"]
         self._replays, self._observed = [], []
         for index, episode in enumerate(state["episodes"]):
@@ -174,11 +172,22 @@ class GamePool(VectorEnv):
         for worker in self._workers:
             worker.close()
 
-    def __enter__(self) -> "GamePool":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _replace_memory(self, facts: list[Fact]) -> None:
+        self._memory.clear()
+        self._memory.commit(facts)
+        for worker in self._workers:
+            worker.replace_memory(facts)
+
+    def _share(self, facts: list[Fact]) -> None:
+        self._memory.commit(facts)
+        for worker in self._workers:
+            worker.share(facts)
 
     def _require_idle(self) -> None:
         if self._running or not self._replays:
@@ -218,9 +227,7 @@ class GamePool(VectorEnv):
         ordered = [results[job.env] for job in jobs]
         self.faults["halted_probes"] += sum(result.halted_probes for result in ordered)
         if facts := [fact for result in ordered for fact in result.facts]:
-            self._memory.commit(facts)
-            for worker in self._workers:
-                worker.share(facts)
+            self._share(facts)
         return ordered
 
     def _recover(self, number: int, share: list[Job]) -> list[Result]:
@@ -232,7 +239,7 @@ class GamePool(VectorEnv):
         for job in share:
             replay, starts = jobs[job.env], job.state is not None or job.game_seed is not None
             jobs[job.env] = (
-                job if starts else replay._replace(command=job.command, next_seed=job.next_seed, observe=job.observe)
+                job if starts else job._replace(state=replay.state, game_seed=replay.game_seed, history=replay.history)
             )
         while True:
             self._workers[number].close()

@@ -12,7 +12,6 @@ from jericho.util import clean, recognized
 from abstract_play.games.game import Game, View
 from abstract_play.games.grammar import WAYS, is_typable, names_things
 from abstract_play.games.memory import Memory
-from abstract_play.games.story import word_at
 
 # Words that parsers know, but not as the name of one thing.
 _PRONOUNS = "it its them him her his their that this those these my your you"
@@ -83,8 +82,7 @@ class Surveyor:
         objects, player = game.objects, game.rules.player
         attributes = partial(game.meter.attributes, ram)
         holders = objects.ancestors(ram, player)
-        room = word_at(ram, game.story.globals) if game.story.is_infocom else holders[-1] if holders else 0
-        room = room if 0 < room <= objects.count else player
+        room = game.room(ram)
         title = re.sub(r"\d+", "", view.look.strip().partition("\n")[0])[:40]
         place = f"{room}.{attributes(room):x}.{holders[:1]}.{crc32(title.encode()):x}"
 

@@ -12,11 +12,13 @@ class FastSearch:
         self.game, self.memory = game, memory
         self.surveyor, self.planner = Surveyor(game, memory), Planner(game, memory)
 
-    def __call__(self, view: View) -> tuple[str, ...]:
+    def __call__(self, view: View, thorough: bool = False) -> tuple[str, ...]:
         if not view.takes_commands:
             return self._answers(view)
         scene = self.surveyor.survey(view)
         trial = self.begin_trial(view, scene)
+        if thorough:
+            trial.trust_nothing()
         trial.settle(self.planner.groups(view, scene))
         trial.settle(self.planner.groups_with_all(scene, trial.offered().values()))
         commands = tuple(trial.offered())

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from abstract_play.games.catalogue import StoryFile
 from abstract_play.games.episode import ActionSet, Episode, GameState, Rig
+from abstract_play.games.foresight import Sight
 from abstract_play.games.memory import Fact
 
 
@@ -19,6 +20,7 @@ class Job(NamedTuple):
     halt: bool = False  # or give it up, as it kills the worker,
     next_seed: int = 0  # and if that ends the episode, start the next with this seed.
     observe: bool = True  # False asks for the state in place of an observation
+    scout: bool = False  # True adds the state and its sight, and starts no next episode
 
 
 class Result(NamedTuple):
@@ -29,6 +31,7 @@ class Result(NamedTuple):
     truncated: bool = False
     facts: tuple[Fact, ...] = ()
     halted_probes: int = 0
+    scouted: tuple[GameState, Sight] | None = None
 
 
 class Shard:
@@ -45,19 +48,22 @@ class Shard:
             episode.restore(job.state)
         elif job.game_seed is not None:
             episode.start(job.game_seed)
-        for command in job.history:
-            episode.advance(command)
+        episode.replay(job.history)
         if not job.observe:
             return Result(episode.state)
         result = Result(None)
         if job.command is not None:
             reward = episode.halt() if job.halt else episode.advance(job.command)
             result = Result(None, None, reward, episode.state.terminated, episode.truncated)
-            if result.terminated or result.truncated:
+            if (result.terminated or result.truncated) and not job.scout:
                 result = result._replace(final=episode.observe(search=not job.halt))
                 episode.start(job.next_seed)
+        observed = episode.observe(search=not (job.scout and episode.state.is_over))
+        if job.scout:
+            commands = () if episode.state.is_over else observed[1]["valid_actions"]
+            result = result._replace(scouted=(episode.state, self.rig.foresight.see(episode.state.view, commands)))
         return result._replace(
-            observed=episode.observe(),
+            observed=observed,
             facts=tuple(self.rig.memory.take_pending()),
             halted_probes=game.halted_probes - halted_probes,
         )

@@ -5,7 +5,7 @@ effect. After that they are offered untried, but for spot checks, which come mor
 them. A pattern that fails one is tried every time in that context.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from random import Random
 from zlib import crc32
 
@@ -29,7 +29,7 @@ class Trial:
         self.game, self.view = planner.game, view
         self._scene = scene
         # Seeded by the state, so that a search needs no state of its own.
-        self._random = Random(crc32(view.snapshot.ram)).random
+        self._random: Callable[[], float] = Random(crc32(view.snapshot.ram)).random
         # What happens by itself -> a command that lets it happen. In Infocom's games, `wait` lasts several turns.
         self.idle: dict[Effect, str] = {}
         for command in ("wait", "inventory"):
@@ -42,6 +42,10 @@ class Trial:
         self._altered: dict[str, set[str]] = {}  # the touched objects whose attributes changed
         self._tried: set[str] = set()
         self._controls: dict[str, str | None] = {}
+
+    def trust_nothing(self) -> None:
+        """Makes every sweep and spot check come up."""
+        self._random = lambda: 0.0
 
     def offered(self) -> dict[str, tuple[Group, str]]:
         """One command for each effect, the plainest, with its group and pattern."""

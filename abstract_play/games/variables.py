@@ -31,8 +31,10 @@ def find_variables(game: Game) -> NDArray[np.uint8]:
     view = _opening(game)
     before = np.frombuffer(view.snapshot.ram, np.uint8)
     writers: dict[int, set[str]] = defaultdict(set)
+    # A story that opens with a scripted scene changes by itself, whatever the command.
+    idle = {None, *(game.effect(view, game.attempt(view, command)) for command in ("wait", "inventory"))}
     for command in _exercises(game, view):
-        if (reply := game.attempt(view, command)) is not None and not game.effect(view, reply):
+        if (reply := game.attempt(view, command)) is not None and game.effect(view, reply) in idle:
             for address in changed_bytes(watched, before, game.prober.ram()):
                 writers[address].add(command)
     scratch = sorted(address for address, commands in writers.items() if len(commands) > 2)

@@ -34,7 +34,7 @@ class RunFolder:
             seeds = sorted(self.path.glob("seed-*/config.json"))
             hint = f" Name one of its seeds, such as {seeds[0].parent}." if seeds else ""
             raise UserError(f"{self.path} is not a run folder: it has no config.json.{hint}")
-        found = self._read("config.json")
+        found = self.read("config.json")
         if isinstance(found.get("format_version"), int) and found["format_version"] > FORMAT_VERSION:
             raise UserError(f"{self.path} was written by a later version of abstract-play. Upgrade to open it.")
         expected = {"format_version": int, "agent": str, "game": str, "game_sha256": str, "settings": dict}
@@ -43,7 +43,7 @@ class RunFolder:
         return found
 
     def summary(self) -> dict[str, Any] | None:
-        return self._read("summary.json") if (self.path / "summary.json").exists() else None
+        return self.read("summary.json") if (self.path / "summary.json").exists() else None
 
     def story(self) -> StoryFile:
         """The game that the run was trained on."""
@@ -114,7 +114,7 @@ class RunFolder:
         for log, size in self.log_sizes().items():
             os.truncate(self.path / log, min(size, sizes.get(log, 0)))
 
-    def _read(self, name: str) -> dict[str, Any]:
+    def read(self, name: str) -> dict[str, Any]:
         try:
             contents = json.loads((self.path / name).read_bytes())
         except (ValueError, RecursionError):

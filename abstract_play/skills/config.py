@@ -9,6 +9,11 @@ from abstract_play.errors import UserError
 from abstract_play.runs.settings import check_fields
 
 _PAPER = {
+    "actions": "fast",
+    "max_moves": 100,
+    "learning_rate": 1e-4,
+    "q_weight": 1.0,
+    "imitation_weight": 0.0,
     "skills": "continuous",
     "acting": "epsilon",
     "q_error": "squared",
@@ -26,7 +31,16 @@ _RELEASED = _PAPER | {
     "recovery_weight": 0.0,
     "forward_weight": 0.0,
 }
-PRESETS = {"paper": _PAPER, "released": _RELEASED, "drrn": _RELEASED | {"skills": "none", "inverse_weight": 0.0}}
+_DRRN = _RELEASED | {"skills": "none", "inverse_weight": 0.0}
+_EXPLORE = _DRRN | {
+    "actions": "extended",
+    "max_moves": 2000,
+    "learning_rate": 2e-3,
+    "q_weight": 0.0,
+    "imitation_weight": 1.0,
+    "restore": True,
+}
+PRESETS = {"paper": _PAPER, "released": _RELEASED, "drrn": _DRRN, "explore": _EXPLORE}
 _SKILL_TERMS = {"bottleneck": ("informativeness", "distinguishability"), "infonce": ("infonce",), "diayn": ("diayn",)}
 PAPER_STEPS, BUNDLED_STEPS = 800_000, 20_000
 
@@ -34,6 +48,12 @@ PAPER_STEPS, BUNDLED_STEPS = 800_000, 20_000
 PER_CALL = frozenset(
     {"game", "steps", "minutes", "seeds", "out", "workers", "kernel", "checkpoint_minutes", "compile_cache"}
     | {"progress", "tensorboard", "wandb", "trace"}
+)
+_ONLY_EXPLORE_READS = {"restore", "imitation_weight"}
+_EXPLORE_READS = (
+    (PER_CALL - {"trace"} | _ONLY_EXPLORE_READS)
+    | {"preset", "seed", "actions", "num_envs", "max_moves", "game_seed", "embedding_size", "hidden_size", "dtype"}
+    | {"max_words", "max_vocabulary", "learning_rate", "max_gradient_norm", "batch_size", "log_every"}
 )
 
 
@@ -43,8 +63,9 @@ class Config:
 
     game: str | None = None
     """A suite name such as zork1, or the path of a story file. Without one, the bundled game."""
-    preset: Literal["paper", "released", "drrn"] = "paper"
-    """paper: as the paper states it. released: the defaults of the authors' code. drrn: the Q loss alone."""
+    preset: Literal["paper", "released", "drrn", "explore"] = "paper"
+    """paper: as the paper states it. released: the defaults of the authors' code. drrn: the Q loss alone.
+    explore: an archive finds routes and the network learns the best, for the highest scores."""
     steps: int | None = None
     """Environment steps over all environments. By default 800,000, or 20,000 on the bundled game."""
     minutes: float | None = None
@@ -56,14 +77,16 @@ class Config:
     out: Path | None = None
     """The run folder. By default runs/GAME-PRESET-seedN, or runs/GAME-PRESET for several seeds."""
 
-    actions: Literal["fast", "extended", "jericho"] = "fast"
-    """How valid commands are found."""
+    actions: Literal["fast", "extended", "jericho"] | None = None
+    """How valid commands are found: fast, or extended for explore."""
     num_envs: int = 8
     """Games played at once. There is one update for each step of all of them."""
-    max_moves: int = 100
-    """Moves after which an episode is cut off."""
+    max_moves: int | None = None
+    """Moves after which an episode is cut off: 100. For explore, the most that its limit can grow to: 2,000."""
     game_seed: int | Literal["random"] | None = None
     """The emulator's seed: by default the game's fixed one; random gives each episode its own."""
+    restore: bool | None = None
+    """For explore: return to a situation by restoring its state, a handicap. If False, by replay, whose steps count."""
 
     embedding_size: int = 128
     """Size of a word's embedding."""
@@ -85,7 +108,7 @@ class Config:
     trajectory: Literal["difference", "state-action", "state-action-next", "difference-action"] = "difference"
     """What a skill is compared with: s' - s, [s; a], [s; a; s'] or [s' - s; a]."""
 
-    q_weight: float = 1.0
+    q_weight: float | None = None
     """Weight of the Q loss (Eq. 10)."""
     informativeness_weight: float | None = None
     """Weight of the cross-correlation loss (Eq. 4)."""
@@ -101,6 +124,8 @@ class Config:
     """Weight of the InfoNCE loss between skills and trajectories."""
     diayn_weight: float | None = None
     """Weight of DIAYN's discriminator loss. Above 0, DIAYN's bonus is also added to the reward."""
+    imitation_weight: float | None = None
+    """For explore: weight of the cross-entropy of its routes' commands."""
     q_error: Literal["squared", "huber"] | None = None
     """How the temporal-difference error is penalised."""
     redundancy: float = 0.005
@@ -121,8 +146,8 @@ class Config:
     temperature: float = 1.0
     """Temperature of the softmax of Q."""
 
-    learning_rate: float = 1e-4
-    """Adam's step size."""
+    learning_rate: float | None = None
+    """Adam's step size: 0.0001, or 0.002 for explore."""
     max_gradient_norm: float = 5.0
     """The gradient is clipped to this norm."""
     discount: float = 0.9
@@ -141,11 +166,12 @@ class Config:
     evaluate_every: int = 1000
     """Updates between greedy evaluations."""
     log_every: int = 100
-    """Updates between lines of metrics.jsonl."""
+    """Updates between lines of metrics.jsonl. For explore, steps of all the environments."""
     checkpoint_minutes: float = 2.0
     """Wall time between checkpoints."""
     workers: int | None = None
-    """Processes that step the games: by default one fewer than the usable cores; 0 steps them in this process."""
+    """Processes that step the games: by default one fewer than the usable cores, or all of them for explore.
+    0 steps them in this process."""
     kernel: Literal["auto", "packed", "padded"] = "auto"
     """How text is batched. auto is packed on a CPU and padded on a GPU or TPU. The mathematics is the same."""
     compile_cache: bool = True
@@ -165,8 +191,12 @@ class Config:
             raise UserError("replay_size is too small: outside its best_share it must hold at least batch_size")
 
     @property
+    def explores(self) -> bool:
+        return self.preset == "explore"
+
+    @property
     def best_size(self) -> int:
-        return round(self.replay_size * self.best_share)
+        return 0 if self.explores else round(self.replay_size * self.best_share)
 
     @property
     def skill_width(self) -> int:
@@ -186,11 +216,18 @@ class Config:
                 defaults[f"{term}_weight"] = float(has_skills and objective == self.skill_objective)
                 if not has_skills and getattr(self, f"{term}_weight"):
                     raise UserError(f"{term}_weight needs skills: set skills to continuous or discrete")
+        self._refuse_unread(defaults)
         missing = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         config = replace(self, **missing) if missing else self
         if not _weights(config):
             raise UserError("every loss has weight 0, so there is nothing to learn")
         return config
+
+    def _refuse_unread(self, defaults: dict[str, Any]) -> None:
+        names = {field.name for field in fields(Config)}
+        for name in sorted(names - _EXPLORE_READS if self.explores else _ONLY_EXPLORE_READS):
+            if getattr(self, name) not in (None, defaults.get(name, getattr(Config, name))):
+                raise UserError(f"{name} has no effect with the {self.preset} preset")
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"out": None if self.out is None else str(self.out)}

@@ -66,6 +66,7 @@ def loss(config: Config, weights: dict[str, float], params: Params, batch: Batch
 def update(config: Config, state: LearnerState, batch: Batch) -> tuple[LearnerState, Array]:
     """One step of Adam on the clipped gradient. Also returns the figures that `metric_names` names."""
     gradient, values = jax.grad(loss, argnums=2, has_aux=True)(config, config.weights, state.params, batch)
+    assert config.learning_rate is not None
     with jax.named_scope("optimiser"):
         norm = optax.tree.norm(gradient)
         gradient = optax.tree.scale(jnp.minimum(1, config.max_gradient_norm / norm), gradient)

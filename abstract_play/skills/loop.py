@@ -100,6 +100,7 @@ class Loop:
 
     def _evaluate(self) -> list[Any]:
         config = self.config
+        assert config.actions is not None
         policy = Policy(self.engine, [memory.store for memory in self.memories])
         with ExitStack() as cleanup:
             games = [

@@ -65,6 +65,12 @@ def skill_log_ratio(prediction: Array, skill: Array, discrete: bool) -> Array:
     return jax.scipy.stats.norm.logpdf(skill, mean, deviation).sum(axis=1) + size * jnp.log(2)
 
 
+def imitation(chosen: Array, values: Array) -> Array:
+    """The mean cross-entropy of the `chosen` values [B] under a softmax of all `values` [B, A], padded with -inf."""
+    chex.assert_shape(values, (len(chosen), None))
+    return jnp.mean(jax.nn.logsumexp(values, axis=1) - chosen)
+
+
 def _unit_rows(codes: Array) -> Array:
     return codes * jax.lax.rsqrt(jnp.sum(codes**2, axis=1, keepdims=True) + 1e-12)
 

@@ -102,6 +102,14 @@ def diayn(features: Features) -> Array:
     return -features.skill_log_ratio.mean()
 
 
+@term
+def imitation(features: Features) -> Array:
+    """For transitions that stay where they are, as the examples of `explore` do."""
+    agent, choices = features.agent, features.batch.choices
+    chosen = agent.q(features.state, features.skill, features.action, jnp.arange(len(features.state))[:, None])[:, 0]
+    return losses.imitation(chosen, agent.values(features.next_state, features.commands, choices))
+
+
 def weighted_loss(agent: Agent, batch: Batch, weights: dict[str, float]) -> tuple[Array, dict[str, Array]]:
     """The weighted sum of the terms in `weights`, and each term's value. `agent` is bound to its parameters."""
     features = Features(agent, batch, list(weights))

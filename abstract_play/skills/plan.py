@@ -29,7 +29,7 @@ def fit_to_folder(config: Config, story: StoryFile) -> Config:
     if not folder.describes_a_run():
         folder.check_unused()
         steps = config.steps or default_steps(story)
-        return replace(config, steps=steps, epsilon_steps=config.epsilon_steps or steps)
+        return replace(config, steps=steps, epsilon_steps=None if config.explores else config.epsilon_steps or steps)
 
     stored, description = stored_config(folder), folder.description()
     config = replace(

@@ -23,7 +23,7 @@ from abstract_play.games.pool import usable_cores
 from abstract_play.runs.progress import Report
 from abstract_play.runs.stopping import deferred_signals
 from abstract_play.skills.config import Config
-from abstract_play.skills.train import train_together
+from abstract_play.skills.train import deadline_of, train_together
 
 # Several processes share the cores, or an accelerator's memory.
 _SHARING = {"PJRT_NPROC": "1", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
@@ -47,7 +47,8 @@ def train_in_processes(
                     break
                 # Seeds beyond one a core wait until the first have compiled, and then find the programs in the cache.
                 while waiting and (len(children) < cores or any(child.has_compiled for child in children)):
-                    children.append(TrainingProcess(waiting.pop(0), JAX_PLATFORMS="cpu"))
+                    minutes = max(wave_deadline - time.monotonic(), 1) / 60 if deadline < math.inf else None
+                    children.append(TrainingProcess(replace(waiting.pop(0), minutes=minutes), JAX_PLATFORMS="cpu"))
                 time.sleep(0.1)
                 scores = [child.latest["score"] for child in children if child.latest["score"] is not None]
                 steps = sum(child.latest["steps"] for child in children) // len(configs)
@@ -115,8 +116,6 @@ def _serve() -> None:
     listener = threading.Thread(target=os.read, args=(0, 1), daemon=True)
     listener.start()
 
-    deadline = started + 60 * (config.minutes or math.inf)
-
     def tell(**message: Any) -> None:
         with suppress(BrokenPipeError):  # The parent has gone, and the run must still be saved.
             os.write(parent, json.dumps(message).encode() + b"\n")
@@ -127,7 +126,8 @@ def _serve() -> None:
                 [config],
                 find_story(config.game),
                 started,
-                lambda: signalled() or not listener.is_alive() or time.monotonic() > deadline,
+                deadline_of(config, started),
+                lambda: signalled() or not listener.is_alive(),
                 lambda steps, score: tell(steps=steps, score=score),
             )
     except (UserError, OSError) as error:

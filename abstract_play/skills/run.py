@@ -8,21 +8,18 @@ import numpy as np
 
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import StoryFile
-from abstract_play.games.pool import GamePool
 from abstract_play.runs import trackers
 from abstract_play.runs.checkpoints import Checkpoints
-from abstract_play.skills.actor import Actor, epsilon
+from abstract_play.skills.actor import epsilon
 from abstract_play.skills.config import Config
 from abstract_play.skills.plan import AGENT, fit_to_folder, folder_of
 
 
 class Run:
-    def __init__(self, config: Config, story: StoryFile, started: float, cleanup: ExitStack) -> None:
-        """Starts the games' workers, which get ready while JAX loads."""
+    def __init__(self, config: Config, story: StoryFile, actor: Any, started: float, cleanup: ExitStack) -> None:
+        """`actor` is an `Actor`, or an `Explorer`."""
         self.story, self.folder, self._cleanup, self._started = story, folder_of(config), cleanup, started
-        pool = GamePool(story.path, config.num_envs, config.actions, config.max_moves, config.game_seed, config.workers)
-        self.actor = Actor(config, cleanup.enter_context(pool))
-        self.config = config
+        self.config, self.actor = config, actor
         self.checkpoints = Checkpoints(self.folder.path)
         self.updates = self._saved_steps = 0
         self.score_greedy: int | None = None
@@ -79,12 +76,13 @@ class Run:
             "was replaced. Try a lower --learning-rate."
         )
 
-    def log(self, score_greedy: int | None = None) -> None:
+    def log(self, score_greedy: int | None = None, *, even_without_updates: bool = False) -> None:
         """Writes a line with the mean metrics of the updates since the last line."""
-        if not self._unlogged:
+        if not (self._unlogged or even_without_updates):
             return
         record = {"env_steps": self.actor.env_steps, "updates": self.updates, "seconds": round(self.seconds, 2)}
-        record |= {name: float(np.mean([own[name] for own in self._unlogged])) for name in self._unlogged[0]}
+        names = self._unlogged[0] if self._unlogged else ()
+        record |= {name: float(np.mean([own[name] for own in self._unlogged])) for name in names}
         record |= self.actor.statistics()
         if self.config.acting == "epsilon":
             record["epsilon"] = epsilon(self.config, self.actor.env_steps)
@@ -105,7 +103,7 @@ class Run:
             self._saved_steps, {"learner": learner, "actor": self.actor.state_dict()} | progress | written
         )
 
-    def conclude(self, device: str, score_greedy: int | None) -> None:
+    def conclude(self, device: str, score_greedy: int | None, **more: Any) -> None:
         """Writes the last line and the summary. The line follows the checkpoint, so a resumed run replaces it."""
         self.log(score_greedy)
         self.checkpoints.wait()
@@ -122,6 +120,7 @@ class Run:
             "score_greedy": self.score_greedy if score_greedy is None else score_greedy,
             **self.actor.statistics(),
             **{name: getattr(config, name) for name in ("steps", "actions", "max_moves", "game_seed")},
+            **more,
             "device": device,
         }
         self.folder.write("summary.json", summary)

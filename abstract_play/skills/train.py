@@ -8,11 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from abstract_play.games.catalogue import StoryFile, find_story
-from abstract_play.games.pool import usable_cores
+from abstract_play.games.pool import GamePool, usable_cores
 from abstract_play.runs import trackers
 from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.progress import Report, progress
 from abstract_play.runs.stopping import deferred_signals
+from abstract_play.skills.actor import Actor
 from abstract_play.skills.config import Config
 from abstract_play.skills.plan import folder_of, plan_runs, steps_left
 from abstract_play.skills.run import Run
@@ -31,31 +32,45 @@ def train(config: Config) -> dict[str, Any]:
             trackers.require(extra)
     story = find_story(config.game)
     planned = plan_runs(config, story)
-    seconds = 60 * config.minutes if config.minutes else math.inf
-    deadline = started + seconds - min(_SECONDS_TO_SAVE, seconds / 10)
+    deadline = deadline_of(config, started)
 
     if unfinished := [own for own in planned if steps_left(own)]:
         title, steps = f"{story.name} {config.preset}", max(own.steps or 0 for own in unfinished)
         with deferred_signals() as signalled, progress(title, steps, deadline, config.progress) as report:
-            if len(unfinished) > 1 and _packs(config):
+            if len(unfinished) > 1 and (config.explores or _packs(config)):
                 from abstract_play.skills.processes import train_in_processes
 
                 train_in_processes(unfinished, deadline, signalled, report)
             else:
-                train_together(unfinished, story, started, lambda: signalled() or time.monotonic() > deadline, report)
+                train_together(unfinished, story, started, deadline, signalled, report)
     summaries = [(folder.summary() or {}) | {"out": str(folder.path)} for folder in map(folder_of, planned)]
     return summaries[0] if config.seeds == 1 else {"runs": summaries}
 
 
+def deadline_of(config: Config, started: float) -> float:
+    """When training must stop, to have saved within `minutes`."""
+    seconds = 60 * config.minutes if config.minutes else math.inf
+    return started + seconds - min(_SECONDS_TO_SAVE, seconds / 10)
+
+
 def train_together(
-    configs: Sequence[Config], story: StoryFile, started: float, should_stop: Callable[[], bool], report: Report
+    configs: Sequence[Config],
+    story: StoryFile,
+    started: float,
+    deadline: float,
+    interrupted: Callable[[], bool],
+    report: Report,
 ) -> None:
     """Trains these seeds in this process."""
+
+    def should_stop() -> bool:
+        return interrupted() or time.monotonic() > deadline
+
     with ExitStack() as cleanup:
         if len(configs) > 1 and configs[0].workers is None:
             workers = min(configs[0].num_envs, max(1, (usable_cores() - 1) // len(configs)))
             configs = [replace(config, workers=workers) for config in configs]
-        runs = [Run(config, story, started, cleanup) for config in configs]
+        runs = [Run(config, story, _start_actor(config, story, cleanup), started, cleanup) for config in configs]
 
         # JAX is imported only now, while the games' workers start.
         from abstract_play.runs.compile_cache import compile_cache
@@ -64,12 +79,30 @@ def train_together(
         cleanup.enter_context(compile_cache(configs[0].compile_cache))
         cleanup.enter_context(reuse_freed_memory())
         saved = {run: run.begin() for run in runs}
+        if configs[0].explores:
+            from abstract_play.explore.loop import ExploreLoop
+
+            return ExploreLoop(runs[0], saved[runs[0]]).train(should_stop, report, deadline)
         # Seeds advance in lockstep. Any that stand at other steps, as after a crash between checkpoints, go in turn.
         cohorts: dict[tuple, list[Run]] = {}
         for run in runs:
             cohorts.setdefault((run.actor.env_steps, run.config.steps), []).append(run)
         for cohort in cohorts.values():
             Loop(cohort, [saved[run] for run in cohort]).train(should_stop, report)
+
+
+def _start_actor(config: Config, story: StoryFile, cleanup: ExitStack) -> Any:
+    """Starts the games' workers, which get ready while JAX loads."""
+    assert config.actions is not None
+    settings = story.path, config.num_envs, config.actions, config.max_moves, config.game_seed
+    if not config.explores:
+        return Actor(config, cleanup.enter_context(GamePool(*settings, config.workers)))
+    from abstract_play.explore.explorer import Explorer
+    from abstract_play.explore.scouts import Scouts
+
+    # Its own process is idle while the games step.
+    workers = config.workers if config.workers is not None else usable_cores() * (usable_cores() > 1)
+    return Explorer(config, cleanup.enter_context(Scouts(*settings, workers)))
 
 
 def _packs(config: Config) -> bool:

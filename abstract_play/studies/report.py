@@ -11,7 +11,7 @@ from abstract_play.studies.paper import EXPERIMENTS
 from abstract_play.studies.results import read_results, write_results
 
 Paths = str | os.PathLike[str]
-_OWN_FILES = r"report\.(md|tex)|results\.jsonl|table-\d+\.csv|curves-\d+-by-(steps|time)\.png"
+_OWN_FILES = r"report\.(md|tex)|results\.jsonl|table-\d+\.csv|curves-\d+-by-(steps|time)\.png|map-\d+\.png"
 _MARK = "<!-- Written by abstract-play report, which replaces it. -->\n"
 
 
@@ -37,6 +37,7 @@ def report(runs: Paths | Iterable[Paths], out: Paths | None = None, paper: Seque
     if out is None:
         return text
 
+    from abstract_play.studies.maps import room_maps
     from abstract_play.studies.plots import learning_curves
 
     folder, pictures = Path(out).expanduser(), ""
@@ -50,6 +51,9 @@ def report(runs: Paths | Iterable[Paths], out: Paths | None = None, paper: Seque
         for by in ("steps", "time"):
             learning_curves(comparison, by).savefig(folder / (name := f"curves-{number}-by-{by}.png"), dpi=110)
             pictures += f"\n![Learning curves by {by}]({name})\n"
+    for number, figure in enumerate(room_maps(paths), start=1):
+        figure.savefig(folder / (name := f"map-{number}.png"), dpi=110)
+        pictures += "\n## Rooms found\n" * (number == 1) + f"\n![A map of the rooms that a run found]({name})\n"
     (folder / "report.md").write_text(f"{_MARK}\n{text}\n## Learning curves\n{pictures}", encoding="utf-8")
     return text
 

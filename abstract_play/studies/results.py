@@ -36,7 +36,7 @@ class Result:
 
     @cached_property
     def protocol(self) -> tuple[tuple[str, Any], ...]:
-        own = ((name, self.settings[name]) for name in PROTOCOL[self.agent])
+        own = ((name, self.settings.get(name)) for name in PROTOCOL[self.agent])
         return ("agent", self.agent), ("steps", self.steps), *own
 
     @cached_property

@@ -29,13 +29,17 @@ class Comparison(NamedTuple):
         if own["agent"] == "hints":
             return ", ".join([*parts, "18 actions", f"goals as {own['reading']}"])
         seed = "fixed" if own["game_seed"] is None else own["game_seed"]
-        return ", ".join([*parts, f"{own['actions']} actions", f"emulator seed {seed}"])
+        returns = {None: [], True: ["returns by state restore"], False: ["returns by replay"]}[own["restore"]]
+        return ", ".join([*parts, f"{own['actions']} actions", f"emulator seed {seed}", *returns])
 
     @property
     def note(self) -> str:
         if self.protocol["agent"] == "hints":
             return f"{_METRIC}. Each episode scores 1 at the goal. SSI's own steps are not counted."
         note = f"{_METRIC}. Handicaps: valid commands, the room's description and the inventory at every step."
+        if self.protocol["restore"] is not None:
+            note += " Exploration also reads the object tree, and what each valid command would change."
+            note += " Its episodes begin with a route from the archive; the greedy one is the network's alone."
         if self.protocol["steps"] < PAPER_STEPS and any(game in MAXIMA for game, _ in self.cells):
             note += f" This is a reduced budget: the paper's scores are after {PAPER_STEPS:,} steps."
         return note

@@ -8,7 +8,7 @@ from abstract_play.hints import config as hints
 from abstract_play.skills import config as skills
 
 # Scores under different values of these do not compare, so they never share a table.
-PROTOCOL = {"skills": ("actions", "max_moves", "game_seed"), "hints": ("max_moves", "reading")}
+PROTOCOL = {"skills": ("actions", "max_moves", "game_seed", "restore"), "hints": ("max_moves", "reading")}
 _FAMILY = {"skills": "preset", "hints": "method"}
 _NOT_A_VARIANT = {
     "skills": {*skills.PER_CALL, "seed"},

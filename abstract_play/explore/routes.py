@@ -1,0 +1,70 @@
+"""A route from the start of the game to a situation, and compact forms of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from abstract_play.games.episode import GameState
+
+
+class StoredState:
+    """A state whose RAM is kept as its differences from a shared one, which is about twenty times smaller."""
+
+    __slots__ = ("_base", "_places", "_rest", "_values")
+
+    def __init__(self, state: GameState, base: np.ndarray) -> None:
+        ram = np.frombuffer(state.view.snapshot.ram, np.uint8)
+        self._base, self._places = base, (ram != base).nonzero()[0].astype(np.uint16)
+        self._values, self._rest = ram[self._places], _with_ram(state, b"")
+
+    def restored(self) -> GameState:
+        ram = self._base.copy()
+        ram[self._places] = self._values
+        return _with_ram(self._rest, ram.tobytes())
+
+
+def _with_ram(state: GameState, ram: bytes) -> GameState:
+    return state._replace(view=state.view._replace(snapshot=state.view.snapshot._replace(ram=ram)))
+
+
+@dataclass(eq=False, slots=True)
+class Route:
+    game_seed: int
+    commands: tuple[str, ...] = ()
+    score: int = 0
+    ends: bool = False  # the game is over there
+    settled: int = 0  # this many of its first commands have been through shortening
+    superseded: bool = False  # a shorter form of it has been offered to the archive
+    state: StoredState | None = None  # kept only if restoring is allowed, and never in a checkpoint
+
+    @property
+    def moves(self) -> int:
+        return len(self.commands)
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        return self.score, -self.moves
+
+
+_COLUMNS = ("game_seed", "score", "ends", "settled", "superseded")
+
+
+def routes_as_arrays(routes: Sequence[Route]) -> dict[str, Any]:
+    numbers: dict[str, int] = {}
+    steps = [numbers.setdefault(command, len(numbers)) for route in routes for command in route.commands]
+    return {
+        "commands": list(numbers),
+        "steps": np.array(steps, np.int32),
+        "lengths": np.array([route.moves for route in routes], np.int32),
+        **{name: [getattr(route, name) for route in routes] for name in _COLUMNS},
+    }
+
+
+def routes_from_arrays(stored: dict[str, Any]) -> list[Route]:
+    steps = np.split(np.array(stored["commands"], object)[stored["steps"]], np.cumsum(stored["lengths"]))[:-1]
+    return [
+        Route(commands=tuple(own), **{name: stored[name][index] for name in _COLUMNS})
+        for index, own in enumerate(steps)
+    ]

@@ -1,0 +1,22 @@
+"""Episodes as a person would read them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from abstract_play.games.catalogue import StoryFile
+from abstract_play.games.episode import Episode, Rig
+from abstract_play.runs.progress import printable
+
+
+def transcript_of(story: StoryFile, episodes: Sequence[dict[str, Any]]) -> str:
+    """Replays the episodes that `evaluate` returns."""
+    game, parts = Episode(Rig(story, "fast"), None), []
+    for number, episode in enumerate(episodes, start=1):
+        game.start(episode["game_seed"])
+        facts = f"score {episode['score']} in {len(episode['commands'])} moves, emulator seed {episode['game_seed']}"
+        parts += [f"===== {story.name}, episode {number}: {facts} =====", game.state.view.text.strip()]
+        for command in episode["commands"]:
+            reward = game.advance(command)
+            parts.append(f"> {command}\n{game.state.view.text.strip()}")
+            parts += [f"[{reward:+.0f}, for a score of {game.state.view.score}]"] * bool(reward)
+    return printable("\n\n".join(parts) + "\n")

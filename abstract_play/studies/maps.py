@@ -1,0 +1,72 @@
+"""Maps of the rooms that runs of `explore` found."""
+
+import os
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, product
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from abstract_play.errors import UserError
+from abstract_play.runs.folder import RunFolder
+from abstract_play.studies.formats import shown
+
+Place = tuple[int, int]
+Way = tuple[int, int, str]  # from a room, to a room, by a command
+
+_COMPASS = {
+    f"{north}{east}": (x, y)
+    for (north, y), (east, x) in product([("north", 1), ("", 0), ("south", -1)], [("east", 1), ("", 0), ("west", -1)])
+    if north or east
+}
+_SLANTS = {"up": (1, 1), "down": (-1, -1)}
+_MOST_ROOMS = 1000
+
+
+def room_maps(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Figure]:
+    """One for each run that has a map, at or below these paths."""
+    for file in sorted({file.resolve() for path in paths for file in Path(path).expanduser().rglob("map.json")}):
+        if (folder := RunFolder(file.parent)).describes_a_run():
+            stored, description = folder.read("map.json"), folder.description()
+            title = f"{description['game']}, seed {description['settings'].get('seed')}"
+            try:
+                yield draw_map(title, dict(stored["rooms"][:_MOST_ROOMS]), stored["ways"])
+            except (LookupError, TypeError, ValueError):
+                raise UserError(f"{file} is damaged: it is not a list of rooms and ways.") from None
+
+
+def lay_out(rooms: Sequence[int], ways: Sequence[Way]) -> dict[int, Place]:
+    """Puts each room in the direction that first led to it, or on the nearest free place."""
+    places: dict[int, Place] = {}
+    for room in rooms:
+        arrivals = [(places[origin], way) for origin, target, way in ways if target == room and origin in places]
+        (x, y), way = min(arrivals, key=lambda pair: pair[1] not in _COMPASS, default=((0, 0), ""))
+        right, up = (_COMPASS | _SLANTS).get(way, (0, 0))
+        taken = set(places.values())
+        rings = (product(range(-reach, reach + 1), repeat=2) for reach in count())
+        for ring in rings:
+            if free := [own for dx, dy in ring if (own := (x + right + dx, y + up + dy)) not in taken]:
+                places[room] = min(free, key=lambda own: abs(own[0] - x - 2 * right) + abs(own[1] - y - 2 * up))
+                break
+    return places
+
+
+def draw_map(title: str, titles: dict[int, str], ways: Sequence[Way]) -> Figure:
+    places = lay_out(list(titles), ways)
+    xs, ys = zip(*(places.values() or [(0, 0)]), strict=True)
+    size = 1.1 * (max(xs) - min(xs) + 1), 0.7 * (max(ys) - min(ys) + 1) + 0.6
+    figure = Figure(figsize=(min(max(size[0], 6), 60), min(size[1], 60)), layout="constrained")
+    axes = figure.add_subplot(xlim=(min(xs) - 0.6, max(xs) + 0.6), ylim=(min(ys) - 0.6, max(ys) + 0.6))
+    for origin, target, way in ways:
+        if origin in places and target in places:
+            style = "-" if way in _COMPASS else ":"
+            axes.plot(*zip(places[origin], places[target], strict=True), style, color="0.6", linewidth=0.8)
+    for number, (room, place) in enumerate(places.items()):
+        box = {"boxstyle": "round", "facecolor": "white" if number else "gold", "edgecolor": "0.3"}
+        label = textwrap.fill(shown(titles[room]), 14, max_lines=3, placeholder="…")
+        axes.text(*place, label, ha="center", va="center", fontsize=7, bbox=box, parse_math=False)
+    legend = "The start is gold. Solid lines are compass moves, dotted lines other commands."
+    axes.set_title(f"{shown(title)}: {len(places)} rooms\n{legend}", fontsize="small", parse_math=False)
+    axes.set_axis_off()
+    return figure
