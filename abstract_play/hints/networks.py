@@ -11,10 +11,9 @@ from jax import Array, lax
 from abstract_play.hints import kernels
 from abstract_play.hints.console import ACTIONS, FRAME
 from abstract_play.hints.patches import CONVOLUTIONS, Patches
-from abstract_play.text.gru import cell
 from abstract_play.text.modules import TextDecoders, initial_weights
 from abstract_play.text.padded import Padded, PaddedTargets
-from abstract_play.text.store import END, START_MARKERS
+from abstract_play.text.store import START_MARKERS
 
 Weights = dict[str, Any]
 FEATURES, TEXT_SIZE, EMBEDDING_SIZE = 512, 128, 50
@@ -146,21 +145,8 @@ class Writer(nn.Module):
 
     def write(self, frames: Array, noise: Array) -> Array:
         """Words [K, B, W] for frames [B, 84, 84]. Gumbel `noise` [W, K, B, V] samples, and zeros take the likeliest."""
-        own, embedding = self.variables["params"]["decoder"], self.variables["params"]["words"]["embedding"]
-        words = jnp.arange(self.vocabulary_size)
-        is_word = words > max(START_MARKERS)
-
-        def step(carry: tuple[Array, Array], own_noise: Array) -> tuple[tuple[Array, Array], Array]:
-            state, word = carry
-            from_input = embedding[word] @ own["input_kernel"][0] + own["input_bias"][0]
-            state = cell(from_input, state @ own["hidden_kernel"][0] + own["hidden_bias"][0], state)
-            logits = state @ own["output_kernel"][:, 0].T + own["output_bias"][:, 0] + own_noise
-            allowed = is_word | ((words == END) & (word != START_MARKERS[0])[..., None])
-            word = jnp.where(allowed, logits, -jnp.inf).argmax(-1)
-            return (state, word), word
-
         starts = jnp.broadcast_to(self.start(frames), (*noise.shape[1:3], TEXT_SIZE))
-        return jnp.moveaxis(lax.scan(step, (starts, jnp.full(noise.shape[1:3], START_MARKERS[0])), noise)[1], 0, -1)
+        return self.decoder.write(self.words.embedding, 0, START_MARKERS[0], starts, noise, self.vocabulary_size)
 
 
 def _moments(features: Array) -> tuple[Array, Array]:

@@ -1,5 +1,7 @@
 """The agent's networks, as pure Flax Linen modules."""
 
+from functools import partial
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -74,14 +76,17 @@ class Agent(nn.Module):
         parts = {"state": state, "action": action, "next": next_state, "difference": next_state - state}
         return jnp.concatenate([parts[name] for name in self.config.trajectory.split("-")], axis=-1)
 
+    def decoder_start(self, term: str, state: Array, action: Array, next_state: Array) -> Array:
+        """The vectors [B, H] from which a decoder writes."""
+        if term == "inverse":
+            return self.inverse_dynamics(state, next_state - state)
+        return action if term == "recovery" else state + self.forward_dynamics(state, action)
+
     def decode(self, terms: list[str], state: Array, action: Array, next_state: Array, batch: Batch) -> Array:
         """The negative log-likelihood of each of `terms`, summed over the batch."""
-        starts = {
-            "inverse": lambda: self.inverse_dynamics(state, next_state - state),
-            "recovery": lambda: action,
-            "forward": lambda: state + self.forward_dynamics(state, action),
-        }
-        stacked = jnp.stack([jax.named_call(starts[term], name=term)() for term in terms])
+        starts = [
+            jax.named_call(partial(self.decoder_start, own), name=own)(state, action, next_state) for own in terms
+        ]
         assert batch.targets is not None
         which = [DECODER_OF[term] for term in terms]
-        return self.decoders(self.words.embedding, which, stacked, batch.targets, batch.known_words)
+        return self.decoders(self.words.embedding, which, jnp.stack(starts), batch.targets, batch.known_words)

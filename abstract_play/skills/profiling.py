@@ -4,6 +4,7 @@ import math
 import os
 import statistics
 import time
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -29,6 +30,7 @@ def profile_losses(run: str | os.PathLike[str], repeats: int = 10) -> dict[str, 
     """Takes the gradient of each weighted term alone, and of "all" together, on one batch from a run's checkpoint.
 
     Each entry has `loss`, `seconds` (the median of `repeats`), `flops`, `gradient_norm` and `gradient_norms` by module.
+    Its `angles` to each entry's gradient are in degrees, over the weights that both reach.
     Every term needs the encoders, so their cost is in each entry, and the entries add up to more than "all".
     """
     if repeats < 1:
@@ -36,7 +38,8 @@ def profile_losses(run: str | os.PathLike[str], repeats: int = 10) -> dict[str, 
     config, params, memory, replay = open_run(run)
     transitions = replay.table.take(replay.sample(np.random.default_rng(0), config.batch_size))
 
-    profile = {}
+    profile: dict[str, dict[str, Any]] = {}
+    gradients = {}
     with compile_cache(config.compile_cache), reuse_freed_memory():
         for name, weights in [*((name, {name: own}) for name, own in config.weights.items()), ("all", config.weights)]:
             packed = pack_batch(memory, transitions, decoding_terms(weights), Capacities())
@@ -50,6 +53,7 @@ def profile_losses(run: str | os.PathLike[str], repeats: int = 10) -> dict[str, 
                 started = time.perf_counter()
                 (loss, _), gradient = jax.block_until_ready(function(params, batch))
                 seconds.append(time.perf_counter() - started)
+            gradients[name] = jax.tree.leaves(jax.device_get(gradient))
             norms = {module: float(optax.tree.norm(own)) for module, own in gradient.items()}
             profile[name] = {
                 "loss": float(loss),
@@ -58,7 +62,22 @@ def profile_losses(run: str | os.PathLike[str], repeats: int = 10) -> dict[str, 
                 "gradient_norm": math.hypot(*norms.values()),
                 "gradient_norms": norms,
             }
+    for name, entry in profile.items():
+        entry["angles"] = {other: angle(gradients[name], theirs) for other, theirs in gradients.items()}
     return profile
+
+
+def angle(left: Sequence[np.ndarray], right: Sequence[np.ndarray]) -> float:
+    """In degrees, between two gradients, over the arrays that are not zero in either. NaN if there is none."""
+    shared = [
+        np.stack([own.ravel(), other.ravel()])
+        for own, other in zip(left, right, strict=True)
+        if own.any() and other.any()
+    ]
+    if not shared:
+        return math.nan
+    own, other = np.concatenate(shared, axis=1, dtype=float)
+    return math.degrees(math.acos(np.clip(own @ other / math.sqrt((own @ own) * (other @ other)), -1, 1)))
 
 
 def useful_flops(config: Config, weights: dict[str, float], params: learner.Params, batch: Batch) -> int:

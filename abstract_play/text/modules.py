@@ -11,7 +11,8 @@ import numpy as np
 from jax import Array
 
 from abstract_play.text import packed, padded
-from abstract_play.text.gru import Grus, Readout
+from abstract_play.text.gru import Grus, Readout, cell
+from abstract_play.text.store import END, START_MARKERS
 from abstract_play.text.tape import PackedTargets, PackedTexts
 
 Texts = PackedTexts | tuple[padded.Padded, ...]
@@ -58,6 +59,22 @@ class TextDecoders(_GruStack):
             return packed.decode(*weights, starts, targets, known, self.dtype)
         groups = zip(which, starts, targets, strict=True)
         return jnp.stack([padded.decode(*weights, *group, known, self.dtype).sum() for group in groups])
+
+    def write(self, embedding: Array, gru: int, marker: int, starts: Array, noise: Array, known: Any) -> Array:
+        """Words [..., W] from `starts` [..., H]. Gumbel `noise` [W, ..., V] samples, and zeros take the likeliest."""
+        own, words = self.variables["params"], jnp.arange(len(embedding))
+        is_word = (words > max(START_MARKERS)) & (words < known)
+
+        def step(carry: tuple[Array, Array], own_noise: Array) -> tuple[tuple[Array, Array], Array]:
+            state, word = carry
+            from_input = embedding[word] @ own["input_kernel"][gru] + own["input_bias"][gru]
+            state = cell(from_input, state @ own["hidden_kernel"][gru] + own["hidden_bias"][gru], state)
+            logits = state @ own["output_kernel"][:, gru].T + own["output_bias"][:, gru] + own_noise
+            allowed = is_word | ((words == END) & (word != marker)[..., None])
+            word = jnp.where(allowed, logits, -jnp.inf).argmax(-1)
+            return (state, word), word
+
+        return jnp.moveaxis(jax.lax.scan(step, (starts, jnp.full(starts.shape[:-1], marker)), noise)[1], 0, -1)
 
 
 def initial_weights(shapes: dict[str, Any], seed: int, path: str = "") -> dict[str, Any]:

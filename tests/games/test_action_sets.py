@@ -164,3 +164,8 @@ def test_a_missing_spacy_model_is_named(suite, monkeypatch):
     monkeypatch.setattr(reference, "find_spec", lambda name: None)
     with pytest.raises(UserError, match="spacy download en_core_web_sm"):
         TextGame(suite("zork1"), "jericho")
+
+
+def test_a_scripted_opening_does_not_make_every_word_an_effect(suite):
+    env = TextGame(suite("spellbrkr"), "extended")
+    assert len(offered(env, ["examine ardis"])) < 200

@@ -21,7 +21,8 @@ from abstract_play.text.compiling import compiler_options
 
 SMALL = Config(hidden_size=12, embedding_size=10, batch_size=24).resolved()
 # Unequal weights would show a gradient that is scaled by the wrong term's weight.
-EVERY_TERM = replace(SMALL, **{f"{name}_weight": 0.5 + index for index, name in enumerate(TERMS)})
+SKILL_TERMS = TERMS.keys() - {"imitation"}
+EVERY_TERM = replace(SMALL, **{f"{name}_weight": 0.5 + index for index, name in enumerate(sorted(SKILL_TERMS))})
 
 
 def gradient_of(config):
@@ -49,7 +50,7 @@ def test_packed_batches_give_the_losses_and_gradients_of_plain_padded_ones(case)
     (values, gradients), (plain_values, plain_gradients) = (
         gradient_of(EVERY_TERM)(params, own) for own in (packed, plain)
     )
-    assert values[1].keys() == TERMS.keys()
+    assert values[1].keys() == SKILL_TERMS
     chex.assert_trees_all_close(values, plain_values, rtol=1e-4, atol=1e-5)
     for own, expected in zip(*map(jax.tree.leaves, (gradients, plain_gradients)), strict=True):
         assert abs(np.asarray(expected)).max() > 0

@@ -65,3 +65,8 @@ def test_identical_codes_have_finite_gradients():
         return losses.cross_correlation(codes, codes, 0.1, "features") + losses.uniformity(codes, codes, "within")
 
     assert jnp.isfinite(jax.grad(total)(jnp.zeros((3, 2)))).all()
+
+
+def test_imitation_is_the_cross_entropy_over_the_valid_commands():
+    values = jnp.array([[math.log(3), 0.0, -jnp.inf], [2.0, 2.0, 2.0]])
+    assert losses.imitation(values[:, 0], values) == approx((math.log(4 / 3) + math.log(3)) / 2)

@@ -16,7 +16,8 @@ from abstract_play.games.catalogue import find_story
 from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
 from abstract_play.skills import learner
-from abstract_play.skills.inspection import open_run, representations
+from abstract_play.skills.inspection import decodings, open_run, representations, skill_influence
+from abstract_play.skills.profiling import angle
 
 QUICK = Config(
     steps=240,
@@ -181,6 +182,24 @@ def test_the_profile_gives_each_terms_cost_and_pull(tmp_path):
     assert both["gradient_norms"]["decoders"] == pytest.approx(recovery["gradient_norms"]["decoders"])
     assert 0 < q["flops"] < both["flops"] < q["flops"] + recovery["flops"]
     assert all(own["seconds"] > 0 and own["gradient_norm"] > 0 for own in profile.values())
+    assert q["angles"]["q"] == pytest.approx(0, abs=1e-3) and q["angles"]["recovery"] == recovery["angles"]["q"] > 0
+
+
+def test_angles_leave_out_weights_that_one_term_does_not_reach():
+    left, right = [np.array([1.0, 0.0]), np.array([9.0])], [np.array([-2.0, 2.0]), np.array([0.0])]
+    assert angle(left, right) == pytest.approx(135)
+
+
+def test_a_trained_decoder_writes_the_command_back(tmp_path):
+    train(replace(LIGHT, out=tmp_path, steps=800, recovery_weight=1, learning_rate=0.02))
+    rows = decodings(tmp_path, count=40)
+    assert rows[0].keys() == {"command", "reply", "recovery"}
+    assert sum(row["recovery"] == row["command"] for row in rows) >= 30
+    assert skill_influence(tmp_path) == pytest.approx({"disagreement": 0, "share_of_variance": 0}, abs=1e-9)
+
+
+def test_skills_change_an_untrained_agents_choices(finished):
+    assert all(0 < value < 1 for value in skill_influence(finished).values())
 
 
 def test_representations_are_of_the_replays_transitions():

@@ -1,0 +1,171 @@
+"""Whole runs of the `explore` preset."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import jericho
+import pytest
+
+from abstract_play import Config, TextGame, UserError, evaluate, load_policy, report, train
+from abstract_play.cli import main
+from abstract_play.explore.explorer import Explorer
+from abstract_play.explore.loop import ExploreLoop
+from abstract_play.explore.routes import Route
+from abstract_play.explore.scouts import Scouts
+from abstract_play.explore.teacher import Teacher
+from abstract_play.games.catalogue import find_story
+from abstract_play.runs.checkpoints import Checkpoints
+from abstract_play.runs.folder import RunFolder
+from abstract_play.studies.maps import lay_out
+
+QUICK = Config(
+    preset="explore",
+    steps=5000,
+    hidden_size=32,
+    embedding_size=32,
+    batch_size=16,
+    learning_rate=5e-3,
+    workers=0,
+    progress=False,
+)
+
+
+def lines(folder, log):
+    records = RunFolder(folder).records(f"{log}.jsonl")
+    return [{name: value for name, value in record.items() if name != "seconds"} for record in records]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("explore") / "finished"
+    train(replace(QUICK, out=folder))
+    return folder
+
+
+def test_the_network_wins_and_plain_jericho_agrees(finished):
+    result = evaluate(finished, episodes=1)
+    (episode,) = result["episodes"]
+    plain = jericho.FrotzEnv(str(find_story().path), episode["game_seed"])
+    assert "beam sweeps the sea" in [plain.step(command)[0] for command in episode["commands"]][-1]
+    assert (result["mean"], result["restore"], RunFolder(finished).summary()["score_greedy"]) == (100, True, 100)
+    assert len(episode["commands"]) <= 24
+
+
+def test_the_weights_hold_the_policy_and_the_archive_does_not(finished, tmp_path):
+    folder = shutil.copytree(finished, tmp_path / "run")
+    checkpoints = Checkpoints(folder)
+    saved, step = checkpoints.load(), checkpoints.steps()[0]
+    saved["actor"] = {"memory": {"vocabulary": saved["actor"]["memory"]["vocabulary"]}}
+    checkpoints.save(step + 1, saved)
+    checkpoints.wait()
+    assert evaluate(folder, episodes=1)["mean"] == 100
+    output = saved["learner"]["state"]["params"]["q"]["output"]
+    output["kernel"] = -output["kernel"]
+    checkpoints.save(step + 2, saved)
+    checkpoints.wait()
+    assert evaluate(folder, episodes=1)["mean"] < 50
+
+
+def test_a_loaded_policy_plays_in_a_loop_of_ones_own(finished):
+    policy, env = load_policy(finished), TextGame(actions="extended")
+    env.set_memory(policy.search_memory)
+    observation, info = env.reset()
+    for _ in range(policy.move_limit):
+        observation, *_, info = env.step(info["valid_actions"][policy.values([(observation, info)])[0].argmax()])
+    assert info["score"] == 100
+
+
+def test_a_run_that_crashed_resumes_to_the_same_episodes(finished, tmp_path, monkeypatch):
+    loops, start, step = [], ExploreLoop.train, Explorer.step
+
+    def crash_later(explorer, room_for):
+        ended = step(explorer, room_for)
+        if explorer.rounds >= 150 and not ended and loops:
+            loops.pop()._save()
+        if explorer.rounds == 220:
+            raise MemoryError
+        return ended
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(ExploreLoop, "train", lambda loop, *rest: loops.append(loop) or start(loop, *rest))
+        patch.setattr(Explorer, "step", crash_later)
+        train(replace(QUICK, out=tmp_path))
+    assert 0 < Checkpoints(tmp_path).steps()[0] < lines(tmp_path, "episodes")[-1]["env_steps"]
+    train(replace(QUICK, out=tmp_path, workers=2))
+    assert lines(tmp_path, "episodes") == lines(finished, "episodes")
+    assert lines(tmp_path, "metrics") == lines(finished, "metrics")
+
+
+def test_a_transcript_and_a_report_with_a_map(finished, tmp_path, capsys):
+    main(["evaluate", str(finished), "--episodes", "1", "--transcript", str(tmp_path / "play.txt")])
+    assert "trained with state restore" in capsys.readouterr().out
+    assert "> take lantern\nTaken." in (text := (tmp_path / "play.txt").read_text())
+    assert text.endswith("[+20, for a score of 100]\n")
+    assert "returns by state restore" in report(finished, tmp_path / "report")
+    assert (tmp_path / "report" / "map-1.png").stat().st_size
+    stored = json.loads((finished / "map.json").read_text())
+    titles = dict(stored["rooms"])
+    places = {titles[room]: place for room, place in lay_out(list(titles), stored["ways"]).items()}
+    assert (len(set(places.values())), places["Jetty"], places["Boathouse"]) == (10, (0, 0), (1, 1))
+
+
+def test_history_tells_apart_rooms_that_look_the_same(compile_story, tmp_path):
+    ways = ["n", "n", "e", "n", "e", "e"]
+    rooms = [
+        f"Maze Cell{number} with {way}_to Cell{number + 1}, {'e' if way == 'n' else 'n'}_to Cell0;"
+        for number, way in enumerate(ways)
+    ]
+    story = compile_story(
+        f"""
+        Class Maze with short_name "Maze", description "All alike.", has light;
+        {" ".join(rooms)}
+        Maze Cell6 with initial [; score = 10; deadflag = 2; ];
+        [ Initialise; location = Cell0; lookmode = 2; ];
+        """
+    )
+    train(replace(QUICK, game=story, steps=600, out=tmp_path))
+    commands = evaluate(tmp_path, episodes=1)["episodes"][0]["commands"]
+    assert [command[0] for command in commands] == ways
+
+
+def test_random_seeds_teach_it_to_try_again(compile_story, tmp_path):
+    story = compile_story(
+        """
+        Object Hall "Hall" with description "A hall.", n_to [; if (gate hasnt open) "It is shut."; return Vault; ],
+            has light;
+        Object -> gate "gate" with name 'gate',
+            before [; Push: if (self has open) rfalse;
+                if (self has general) give self ~general; else give self general;
+                if (random(2) == 1) "It rattles."; give self open; "It gives way."; ],
+            has static;
+        Object Vault "Vault" with description "A vault.", initial [; score = 10; deadflag = 2; ], has light;
+        [ Initialise; location = Hall; ];
+        """
+    )
+    train(replace(QUICK, game=story, steps=800, game_seed="random", out=tmp_path))
+    episodes = evaluate(tmp_path, episodes=20)["episodes"]
+    won = [len(episode["commands"]) for episode in episodes if episode["score"] == 10]
+    assert len(won) >= 17 and len(set(won)) > 1
+
+
+def test_a_route_that_valid_commands_cannot_play_is_dropped(compile_story):
+    story = compile_story(
+        'Object Hall "Hall" with description "A hall.", has light; [ Initialise; location = Hall; ];',
+        grammar="[ CheatSub; score = 10; ]; Verb meta 'cheat' * -> Cheat;",
+    )
+    config = replace(QUICK, game=story, actions="fast").resolved()
+    with Scouts(story, config.num_envs, "fast", config.max_moves, workers=0) as pool:
+        explorer = Explorer(config, pool)
+        explorer.reset()
+        explorer.step(room_for=100)
+        explorer.best = Route(1, ("cheat",), score=10)
+        teacher = Teacher(explorer, None)
+        teacher.teach(lambda: False, lambda *_: None)
+    assert (explorer.dropped, explorer.best.score, teacher.score) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("settings", [{"preset": "explore", "discount": 0.5}, {"preset": "paper", "restore": False}])
+def test_a_setting_that_the_preset_would_not_read_is_refused(settings):
+    with pytest.raises(UserError, match="has no effect"):
+        train(Config(**settings))
