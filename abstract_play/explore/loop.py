@@ -13,16 +13,35 @@ from abstract_play.runs.progress import Report
 from abstract_play.skills.run import Run
 
 _STEPS_AN_EXAMPLE, _LEAST_STEPS = 30, 2000  # Of exploring, between lessons, which then take a tenth of the time.
-_SECONDS_A_LESSON, _SECONDS_AN_EXAMPLE = 6.0, 0.03  # The second is raised if a lesson shows that it must be.
+_SECONDS_TO_COMPILE, _SECONDS_A_LESSON, _SECONDS_AN_EXAMPLE = 10.0, 5.0, 0.04
+
+
+class LessonClock:
+    """Guesses how long before a deadline the last lesson must begin."""
+
+    def __init__(self, num_envs: int) -> None:
+        self._num_envs, self._to_compile, self._an_example = num_envs, _SECONDS_TO_COMPILE, _SECONDS_AN_EXAMPLE
+        self._a_round = 0.0
+
+    def note_round(self, seconds: float) -> None:
+        self._a_round += (seconds - self._a_round) / 16
+
+    def note_lesson(self, seconds: float, examples: int) -> None:
+        beyond = seconds - self._to_compile - _SECONDS_A_LESSON
+        self._to_compile, self._an_example = 0, max(self._an_example, 1.5 * beyond / max(examples, 100))
+
+    def seconds(self, examples: int) -> float:
+        # Each example is played twice, in the rehearsal and in the greedy episode. One more round may come first.
+        playing = self._a_round * (2 * examples / self._num_envs + 2)
+        return self._to_compile + _SECONDS_A_LESSON + examples * self._an_example + playing
 
 
 class ExploreLoop:
     def __init__(self, run: Run, saved: dict[str, Any] | None) -> None:
         self._run, self._config = run, run.config
         self._explorer: Explorer = run.actor
-        self._teacher = Teacher(run.actor, saved)
+        self._teacher, self._clock = Teacher(run.actor, saved), LessonClock(run.config.num_envs)
         self._explored_at_lesson: int = saved["explored_at_lesson"] if saved else 0
-        self._seconds_an_example = _SECONDS_AN_EXAMPLE
 
     def train(self, should_stop: Callable[[], bool], report: Report, deadline: float) -> None:
         """Runs to the budget of steps or the deadline, with a last lesson before either, and saves."""
@@ -33,35 +52,38 @@ class ExploreLoop:
             due, moves = self._teacher.examples_due(), explorer.best.moves if explorer.best else 0
             # A lesson replays its route once more than it rehearses it.
             steps_left = config.steps - explorer.env_steps - (due + moves if due else 0)
-            seconds = _SECONDS_A_LESSON + (due or moves) * self._seconds_an_example
-            is_late = time.monotonic() > max(deadline - seconds, half_time)
+            is_late = time.monotonic() > max(deadline - self._clock.seconds(due or moves), half_time)
             explored = explorer.steps["exploring"] - self._explored_at_lesson
             if due is not None and (steps_left <= 0 or is_late or explored >= _LEAST_STEPS + _STEPS_AN_EXAMPLE * due):
                 self._teach(should_stop, due)
             if is_late or explorer.env_steps >= config.steps:
                 break
-            for episode in explorer.step(max(steps_left, 0)):
-                run.folder.append("episodes.jsonl", episode)
-            if explorer.rounds % config.log_every == 0:
-                run.log(even_without_updates=True)
+            self._round(max(steps_left, 0))
             if time.monotonic() - last_save > 60 * config.checkpoint_minutes:
                 self._save()
                 last_save = time.monotonic()
             report(explorer.env_steps, explorer.score_max)
         self._save()
-        run.folder.write("map.json", explorer.atlas.as_json())
         run.conclude(jax.devices()[0].device_kind, None, move_limit=self._teacher.move_limit, restore=config.restore)
+
+    def _round(self, steps_left: int) -> None:
+        started = time.monotonic()
+        for episode in self._explorer.step(steps_left):
+            self._run.folder.append("episodes.jsonl", episode)
+        if self._explorer.rounds % self._config.log_every == 0:
+            self._run.log(even_without_updates=True)
+        self._clock.note_round(time.monotonic() - started)
 
     def _teach(self, should_stop: Callable[[], bool], examples: int) -> None:
         started = time.monotonic()
         self._teacher.teach(should_stop, self._run.note_updates)
         self._run.log(self._teacher.score, even_without_updates=True)
         self._explored_at_lesson = self._explorer.steps["exploring"]
-        seconds = time.monotonic() - started - _SECONDS_A_LESSON
-        self._seconds_an_example = max(self._seconds_an_example, 1.5 * seconds / max(examples, 100))
+        self._clock.note_lesson(time.monotonic() - started, examples)
 
     def _save(self) -> None:
         saved = self._teacher.state_dict()
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(saved["state"])):
             raise self._run.diverged("a weight")
         self._run.save(saved | {"explored_at_lesson": self._explored_at_lesson})
+        self._run.folder.write("map.json", self._explorer.atlas.as_json())
