@@ -1,6 +1,6 @@
 """Tells a story's own variables and properties from the scratch space of its parser."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import pairwise
 
 import numpy as np
@@ -30,13 +30,18 @@ def find_variables(game: Game) -> NDArray[np.uint8]:
             watched[value.start : value.stop] = 255
     view = _opening(game)
     before = np.frombuffer(view.snapshot.ram, np.uint8)
-    writers: dict[int, set[str]] = defaultdict(set)
-    # A story that opens with a scripted scene changes by itself, whatever the command.
+    trials = [
+        (command, game.effect(view, reply), changed_bytes(watched, before, game.prober.ram()))
+        for command in _exercises(game, view)
+        if (reply := game.attempt(view, command)) is not None
+    ]
+    # What nearly any command does, as when a scene plays out or a parser marks an object, is no effect of its own.
     idle = {None, *(game.effect(view, game.attempt(view, command)) for command in ("wait", "inventory"))}
-    for command in _exercises(game, view):
-        if (reply := game.attempt(view, command)) is not None and game.effect(view, reply) in idle:
-            for address in changed_bytes(watched, before, game.prober.ram()):
-                writers[address].add(command)
+    idle.update(effect for effect, _ in Counter(effect for _, effect, _ in trials).most_common(1))
+    writers: dict[int, set[str]] = defaultdict(set)
+    for command, effect, addresses in trials:
+        for address in addresses if effect in idle else ():
+            writers[address].add(command)
     scratch = sorted(address for address, commands in writers.items() if len(commands) > 2)
     watched[scratch] = 0
     in_globals = [address - (address - story.globals) % 2 for address in scratch if 0 <= address - story.globals < 480]

@@ -166,6 +166,6 @@ def test_a_missing_spacy_model_is_named(suite, monkeypatch):
         TextGame(suite("zork1"), "jericho")
 
 
-def test_a_scripted_opening_does_not_make_every_word_an_effect(suite):
+def test_a_parser_that_marks_objects_does_not_make_every_word_an_effect(suite):
     env = TextGame(suite("spellbrkr"), "extended")
-    assert len(offered(env, ["examine ardis"])) < 200
+    assert len(offered(env, ["examine ardis"])) < 60
