@@ -57,7 +57,10 @@ def play(settings: Settings, name: str) -> Counter[str]:
         if over:
             observation, info = env.reset()
             comparable = True
-            totals["differences"] += observation["text"] != plain.env.reset()[0]
+            if observation["text"] != plain.env.reset()[0]:
+                # Jericho's reset leaves a boxed quotation from the last episode on the screen. A new one has none.
+                plain = Yardstick(name)
+                totals["differences"] += observation["text"] != plain.env.reset()[0]
         if step in sampled:
             compare(yardstick, env.get_state(), info["valid_actions"], totals)
         command = (
