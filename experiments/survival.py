@@ -7,6 +7,7 @@ reward and ending is compared with plain Jericho's on the same commands. Jericho
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -99,10 +100,12 @@ def measure(settings: Settings, name: str) -> dict[str, Any]:
         run = subprocess.run(
             [sys.executable, "-W", "ignore", __file__, "--alone", *flags], cwd=folder, capture_output=True
         )
-        sys.stderr.buffer.write(run.stdout + run.stderr)
+        # Only Jericho's own search prints this, from C, while it serves as the yardstick.
+        output = re.sub(rb"Emulator halted on action: .*\n", b"", run.stdout) + run.stderr
+        sys.stderr.buffer.write(output)
         strays = {
             "exit_status": run.returncode,
-            "output_bytes": len(run.stdout + run.stderr),
+            "output_bytes": len(output),
             "files": len(os.listdir(folder)),
         }
         return {**sizes, **strays, **(json.loads(counts.read_text()) if run.returncode == 0 else {})}

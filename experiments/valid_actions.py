@@ -7,7 +7,6 @@ the play goes, in the same process. Times are processor time on one core, from a
 import random
 import resource
 from collections import Counter
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -39,7 +38,7 @@ def compare(yardstick: Yardstick, state: GameState, offered: tuple[str, ...], to
     jericho, start = yardstick.env, process_time()
     resets = []
     jericho.reset = lambda: resets.append(type(jericho).reset(jericho))  # which is how its search meets a halt
-    with yardstick.limited(30), redirect_stdout(None):  # It prints when a command halts.
+    with yardstick.limited(30):
         theirs = jericho.get_valid_actions(use_parallel=False)
     seconds = process_time() - start
     del jericho.reset
@@ -53,7 +52,7 @@ def compare(yardstick: Yardstick, state: GameState, offered: tuple[str, ...], to
     logs = []
     for commands in (theirs, offered):
         yardstick.go_to(state)
-        with yardstick.limited(5), redirect_stdout(None):
+        with yardstick.limited(5):
             logs.append(set(jericho._filter_candidate_actions(list(commands), use_ctypes=True)) if commands else set())
     totals.update(samples=1, effects=len(wanted), effects_found=len(wanted.keys() & ours))
     totals.update(logs=len(logs[0]), logs_found=len(logs[0] & logs[1]), jericho_microseconds=round(seconds * 1e6))
