@@ -47,6 +47,9 @@ class VariableTrial(Trial):
         # Moves through a maze and spells change one variable in many ways, and yet it is not scratch.
         is_magic = self._words.studied_spell(command) or words[0] in memory.entries.get("spells", ())
         for address in () if is_magic or command in self._words.directions else addresses:
+            is_property = not 0 <= address - self.game.story.globals < 480
+            if is_property and str(address) in memory.entries.get("readiness", ()):
+                continue  # It counts the copies of a spell, which many commands make the player forget.
             witness = f"{crc32(reply.encode(), after[address]):x}"
             memory.vote("scratch", str(address), witness, SCRATCH_AFTER)
             self._witnesses[address].add(witness)

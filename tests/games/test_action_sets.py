@@ -169,3 +169,16 @@ def test_a_missing_spacy_model_is_named(suite, monkeypatch):
 def test_a_parser_that_marks_objects_does_not_make_every_word_an_effect(suite):
     env = TextGame(suite("spellbrkr"), "extended")
     assert len(offered(env, ["examine ardis"])) < 60
+
+
+def test_a_spell_stays_on_offer_however_many_commands_change_its_count(suite):
+    env = TextGame(suite("spellbrkr"), "extended")
+    opening = ["examine ardis", *["wait"] * 4]
+    assert "learn blorple spell" in offered(env, opening)
+    search, view = env._rig.search, env.get_state().view
+    for number in range(8):
+        trial = search.begin_trial(view, search.surveyor.survey(view))
+        search.game.attempt(view, "learn blorple")
+        trial.label_quiet("doze", f"dream {number}")
+        search.memory.commit(search.memory.take_pending())
+    assert "learn blorple spell" in offered(env, opening)
