@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from contextlib import chdir
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,8 @@ from abstract_play.games.grammar import is_typable
 
 # On these, plain Jericho writes files, runs past the story's end, or crashes.
 _UNSAFE = ("save", "pause", "restor", "script", "transc", "record", "replay", "quit", "q ", "die", "undo")
+# Jericho's search ends the process on these, as it reads their dictionaries.
+_NO_YARDSTICK = ("sherlock", "trinity")
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def play(settings: Settings, name: str) -> Counter[str]:
     has_search = bool(plain.game.bindings)
     if has_search and settings.samples:
         yardstick.env._identify_interactive_objects()  # loads spaCy outside the timing
-    sampled = chance.sample(range(settings.valid_steps), settings.samples * has_search)
+    sampled = chance.sample(range(settings.valid_steps), settings.samples * (has_search and name not in _NO_YARDSTICK))
     over = True
     for step in range(settings.valid_steps + settings.word_steps):
         is_valid = step < settings.valid_steps
@@ -63,7 +66,8 @@ def play(settings: Settings, name: str) -> Counter[str]:
                 plain = Yardstick(name)
                 totals["differences"] += observation["text"] != plain.env.reset()[0]
         if step in sampled:
-            compare(yardstick, env.get_state(), info["valid_actions"], totals)
+            with TemporaryDirectory() as elsewhere, chdir(elsewhere):  # Jericho's search saves the game in some.
+                compare(yardstick, env.get_state(), info["valid_actions"], totals)
         command = (
             chance.choice(info["valid_actions"])
             if is_valid
