@@ -12,13 +12,14 @@ from abstract_play.text.store import TextStore
 
 _MARGIN = 1.0  # By which a choice must lead, so that another machine's rounding cannot change it.
 _EMPHASIS = 3.0  # More, and the rest is forgotten for the sake of the last wrong answers.
-_MOST_UPDATES = 1500
+_MOST_UPDATES, _PATIENCE = 1500, 12  # The second counts checks that bring no fewer wrong answers.
 
 
 class Lessons:
     def __init__(self, config: Config) -> None:
         self._config, self.replay = config, Replay(config)
         self.memory = Memory(TextStore(config.max_words, config.max_vocabulary))
+        self.is_stuck = False  # The latest practice gave up with many wrong answers.
 
     def replace(self, examples: Sequence[Example]) -> None:
         """An example is stored as a transition that stays where it is, so its next commands are its choices."""
@@ -35,7 +36,12 @@ class Lessons:
         """Updates until every example is answered rightly. Yields metrics [K, M]."""
         count, size, updates = len(self._answers), self._config.batch_size, 0
         burst, trouble = max(8, 2 * count // size), np.zeros(count)
+        fewest, idle_checks, self.is_stuck = count + 1, 0, False
         while len(wrong := self._wrong(engine)) and updates < _MOST_UPDATES and not stop():
+            fewest, idle_checks = min(fewest, len(wrong)), (idle_checks + 1) * (len(wrong) >= fewest)
+            if idle_checks > _PATIENCE and fewest > count // 20:
+                self.is_stuck = True
+                return
             trouble *= 0.5
             trouble[wrong] += _EMPHASIS
             rows = random.choice(count, (burst, size), p=(1 + trouble) / (1 + trouble).sum())

@@ -14,7 +14,7 @@ from abstract_play.skills.engines import make_engine
 from abstract_play.skills.evaluation import Policy, greedy_episodes
 
 _OTHER_SEEDS = 24  # Further rehearsals when the emulator's seed is random.
-_ROUTES_TO_TRY, _GAPS_TO_MEND = 4, 3
+_ROUTES_TO_TRY, _GAPS_TO_MEND, _FRESH_STARTS = 4, 3, 2
 
 
 class Teacher:
@@ -50,8 +50,14 @@ class Teacher:
         earlier, move_limit = self._engine.states(), max(1, *(len(own.examples) for own in rehearsals))
         if examples := [example for own in rehearsals for example in own.examples]:
             lessons.replace(examples)
-            for metrics in lessons.practise(self._engine, random, should_stop):
-                note(learner.metric_names(config), metrics)
+            for start in range(_FRESH_STARTS + 1):
+                for metrics in lessons.practise(self._engine, random, should_stop):
+                    note(learner.metric_names(config), metrics)
+                if not lessons.is_stuck or start == _FRESH_STARTS:
+                    break
+                # The Q head can settle where it no longer tells states apart. New weights learn in seconds.
+                fresh = learner.initial_state(config, int(random.integers(2**31)), self._engine.vocabulary_capacity)
+                self._engine = make_engine(config, [config.seed], [fresh])
         if not should_stop() and explorer.best:
             self._taught = list(explorer.best.rank)
         policy = Policy(self._engine, [lessons.memory.store], move_limit, memory)

@@ -165,6 +165,20 @@ def test_a_route_that_valid_commands_cannot_play_is_dropped(compile_story):
     assert (explorer.dropped, explorer.best.score, teacher.score) == (1, 0, 0)
 
 
+def test_weights_that_cannot_learn_are_replaced():
+    config = QUICK.resolved()
+    with Scouts(None, config.num_envs, config.actions, config.max_moves, workers=0) as pool:
+        explorer = Explorer(config, pool)
+        explorer.reset()
+        while explorer.score_max < 30:
+            explorer.step(room_for=100)
+        saved = Teacher(explorer, None).state_dict()
+        saved["state"]["params"]["q"]["bias"][:] = -1e6  # No gradient passes the ReLU.
+        teacher = Teacher(explorer, saved)
+        teacher.teach(lambda: False, lambda *_: None)
+    assert teacher.score >= 30
+
+
 @pytest.mark.parametrize("settings", [{"preset": "explore", "discount": 0.5}, {"preset": "paper", "restore": False}])
 def test_a_setting_that_the_preset_would_not_read_is_refused(settings):
     with pytest.raises(UserError, match="has no effect"):
