@@ -5,6 +5,7 @@ from typing import Any
 
 _HOMES = {
     "Config": "abstract_play.skills.config",
+    "Features": "abstract_play.skills.objective",
     "GamePool": "abstract_play.games.pool",
     "TextGame": "abstract_play.games.env",
     "UserError": "abstract_play.errors",

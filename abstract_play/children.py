@@ -1,4 +1,4 @@
-"""Worker processes that never outlive their parent."""
+"""Worker processes that never outlive their parent, and the cores that they may use."""
 
 import os
 import signal
@@ -13,8 +13,16 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 _PROGRAM = f"from {__name__} import main; main()"
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, under its affinity mask and any container quota."""
+    import joblib  # Not at the top, where every child would wait for it.
+
+    return joblib.cpu_count()
 
 
 class Child:
@@ -23,7 +31,7 @@ class Child:
     It is a fresh interpreter: `multiprocessing` would import the user's script, and cannot start inside a daemon.
     """
 
-    def __init__(self, serve: Callable[[Connection], None]) -> None:
+    def __init__(self, serve: Callable[[Connection], None], **environment: str) -> None:
         self.connection, theirs = Pipe()
         search_path = os.pathsep.join([str(Path(__file__).parents[1]), *filter(None, sys.path)])
         arguments = [f"{serve.__module__}:{serve.__name__}", str(theirs.fileno()), str(os.getpid())]
@@ -33,10 +41,21 @@ class Child:
             start_new_session=True,  # Ctrl-C is for the parent, even before the child can ignore it
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
-            env={**os.environ, "PYTHONPATH": search_path, "OPENBLAS_NUM_THREADS": "1"},
+            env={**os.environ, "PYTHONPATH": search_path, "OPENBLAS_NUM_THREADS": "1", **environment},
         )
         theirs.close()
         self.close = weakref.finalize(self, _stop, self.process, os.getpid())
+
+    def post(self, message: Any) -> None:
+        with suppress(ConnectionError):  # `reply` reports it.
+            self.connection.send(message)
+
+    def reply(self, seconds: float | None) -> Any:
+        """The child's next message, or None if it has died or takes longer than this."""
+        with suppress(EOFError, OSError):
+            if self.connection.poll(seconds):
+                return self.connection.recv()
+        return None
 
 
 def _stop(process: subprocess.Popen[bytes], owner: int) -> None:
@@ -48,7 +67,7 @@ def _stop(process: subprocess.Popen[bytes], owner: int) -> None:
 def _exit_with(parent: int) -> None:
     # The pipe closes too, but a child that is stuck in an emulator would never read it.
     while os.getppid() == parent:
-        time.sleep(0.5)
+        time.sleep(0.1)
     os._exit(1)
 
 
@@ -58,5 +77,9 @@ def main() -> None:
         signal.signal(notice, signal.SIG_IGN)
     serve, descriptor, parent = sys.argv[1:]
     threading.Thread(target=_exit_with, args=(int(parent),), daemon=True).start()
-    with suppress(EOFError, ConnectionError):
+    try:
         resolve_name(serve)(Connection(int(descriptor)))
+    except (EOFError, ConnectionError):
+        pass
+    except OSError as error:  # Such as a full temporary folder.
+        sys.exit(f"A worker failed: {error}")

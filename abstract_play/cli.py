@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stderr
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -24,10 +24,21 @@ class Train(Config):
     game: Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="GAME")] = None
     """A suite name such as zork1, or the path of a story file. Without one, the bundled game."""
 
+    extra_losses: Annotated[dict[str, float], tyro.conf.arg(metavar="[FILE.py:FUNCTION WEIGHT ...]")] = field(
+        default_factory=dict
+    )
+    """Losses of your own, each with its weight, as in: losses.py:smoothness 0.1."""
+
+    def __post_init__(self) -> None:
+        """`run` checks the settings, once it has the functions."""
+
     def run(self) -> None:
+        from abstract_play.skills.extra_losses import function_at
         from abstract_play.skills.train import train
 
-        result = train(Config(**vars(self)))
+        losses = {function_at(place): weight for place, weight in self.extra_losses.items()}
+        settings: dict[str, Any] = vars(self) | {"extra_losses": losses}
+        result = train(Config(**settings))
         for summary in result.get("runs", [result]):
             _print(_describe(summary))
 

@@ -1,10 +1,14 @@
-"""Downloads with pinned checksums."""
+"""The user's cache folder, and downloads with pinned checksums."""
 
 from pathlib import Path
 
 import pooch
 
 from abstract_play.errors import UserError
+
+
+def user_cache() -> Path:
+    return Path(pooch.os_cache("abstract-play"))
 
 
 def download(url: str, sha256: str, path: Path, remedy: str) -> Path:

@@ -18,7 +18,7 @@ from benchmark_training import TRAINING, end_to_end, start_up
 from benchmark_update import against_pytorch, on_one_core
 from workloads import random_play
 
-from abstract_play.games.pool import usable_cores
+from abstract_play.children import usable_cores
 from abstract_play.skills.actor import Actor
 from abstract_play.skills.config import Config
 

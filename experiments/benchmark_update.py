@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from abstract_play.optimiser import LearnerState
 from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.skills import learner
 from abstract_play.skills.actor import Actor
@@ -101,7 +102,7 @@ def on_one_core(actor: Actor) -> dict[str, Any]:
     return figures | {"share": flops / seconds / rate}
 
 
-def _time_pinned(config: Config, state: learner.LearnerState, batches: list[Batch]) -> tuple[float, float]:
+def _time_pinned(config: Config, state: LearnerState, batches: list[Batch]) -> tuple[float, float]:
     """The best time of each, taken in turns, because other work on the machine only ever slows them."""
     state, update = jax.device_put(state), packed_programs()[1]
 
@@ -124,7 +125,7 @@ def _seconds(function: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-def _initial_state(actor: Actor) -> learner.LearnerState:
+def _initial_state(actor: Actor) -> LearnerState:
     capacity = learner.vocabulary_capacity(actor.config, len(actor.memory.store.word_ids))
     return learner.initial_state(actor.config, 0, capacity)
 

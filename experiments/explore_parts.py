@@ -82,7 +82,11 @@ def measure(game: str, arm: str, seed: int, steps: int) -> dict[str, Any]:
         explorer.reset()
         while explorer.steps["exploring"] < steps:
             explorer.step(room_for=steps)
-    return {"score": explorer.score_max, "rooms": len(explorer.atlas.titles), "seconds": time.process_time() - started}
+    return {
+        "score": explorer.scores.best,
+        "rooms": len(explorer.atlas.titles),
+        "seconds": time.process_time() - started,
+    }
 
 
 def recorded(settings: Settings) -> dict[tuple[str, str, int], dict[str, Any]]:

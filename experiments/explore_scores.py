@@ -17,8 +17,8 @@ from actions_common import PAPER_GAMES, RESULTS, print_table
 from jericho import FrotzEnv
 
 from abstract_play import evaluate
+from abstract_play.children import usable_cores
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.pool import usable_cores
 from abstract_play.runs.folder import RunFolder
 from abstract_play.studies.paper import paper_score
 

@@ -17,7 +17,7 @@ import tyro
 from benchmark import machine
 from flax.traverse_util import flatten_dict
 
-from abstract_play.games.pool import usable_cores
+from abstract_play.children import usable_cores
 from abstract_play.hints import data, learner, reward
 from abstract_play.hints.agents import Agents
 from abstract_play.hints.config import Ppo
@@ -52,7 +52,7 @@ def disagreement(ppo: Ppo, task: int, arrays: dict[str, Any]) -> float:
     )
     agents.randoms, random = [np.random.default_rng(1)], np.random.default_rng(1)
     agents.learn(frames, rollout)
-    ours = hints_torch.policy_with(flatten_dict({"policy": agents.states()[0].weights}, sep="/"), ppo.memory_size)
+    ours = hints_torch.policy_with(flatten_dict({"policy": agents.states()[0].params}, sep="/"), ppo.memory_size)
 
     first, theirs = (hints_torch.policy_with(arrays, ppo.memory_size) for _ in range(2))
     order = random.permuted(np.tile(np.arange(ppo.minibatches), (ppo.epochs, 1)), axis=1).ravel()
@@ -80,7 +80,7 @@ def main(task: int = 4, steps: int = 51_200, memory_size: int = Ppo.memory_size,
     ppo = Ppo(memory_size=memory_size)
     with prepared_process():
         model = reward.reward_model()
-        weights = {"policy": learner.initial_state(ppo, 0).weights, "judge": model.weights["judge"]}
+        weights = {"policy": learner.initial_state(ppo, 0).params, "judge": model.weights["judge"]}
         arrays: Any = flatten_dict(weights, sep="/") | {"hint": reward.encode_hints(model, [find_task(task).hint])}
         apart = disagreement(ppo, task, arrays)
     with TemporaryDirectory() as scratch:

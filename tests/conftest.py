@@ -8,6 +8,11 @@ import pytest
 from abstract_play.games import catalogue
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, help="times that test_durability.py kills each kind of run")
+    parser.addoption("--fuzz", type=int, default=1, help="multiplies the inputs that test_fuzz.py tries")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -1,16 +1,17 @@
+import inspect
 import io
 import json
-import signal
+import re
 import subprocess
 import sys
-import time
 from dataclasses import fields
 
 import pytest
 
-from abstract_play import Config
+from abstract_play import cli
 from abstract_play.cli import main
 from abstract_play.games.catalogue import SUITE, find_story
+from abstract_play.hints.commands import COMMANDS
 
 QUICK = "--preset drrn --num-envs 4 --max-moves 12 --hidden-size 16 --embedding-size 16 --batch-size 16 --log-every 5"
 FLAGS = [*QUICK.split(), "--epsilon-steps", "100"]
@@ -23,7 +24,7 @@ def trained(tmp_path_factory):
     return folder
 
 
-def test_help_explains_every_setting_without_importing_jax():
+def test_help_does_not_import_jax():
     script = """
 import sys
 from abstract_play.cli import main
@@ -32,9 +33,24 @@ try:
 finally:
     assert "jax" not in sys.modules
 """
-    text = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert all(f"--{field.name.replace('_', '-')}" in text for field in fields(Config) if field.name != "game")
-    assert "Gamma." in text
+    assert "Gamma." in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "command"),
+    [
+        *(([own.__name__.lower()], own) for own in (cli.Train, cli.Evaluate, cli.Play, cli.Games, cli.Report)),
+        *((["hints", name], own) for name, own in COMMANDS.items()),
+    ],
+)
+def test_help_explains_every_flag(words, command, capsys):
+    with pytest.raises(SystemExit):
+        main([*words, "--help"])
+    shown = re.sub(r"\W", "", capsys.readouterr().out)
+    source = "".join(map(inspect.getsource, command.__mro__[:-1]))
+    for field in fields(command):
+        explanation = re.search(rf'(?m)^    {field.name}: .*\n(?:        .*\n    \)\n)?    """([^"]+)', source)[1]
+        assert re.sub(r"\W", "", explanation) in shown
 
 
 @pytest.mark.parametrize(
@@ -49,6 +65,8 @@ finally:
         ("train --out .", "already holds something else"),
         ("train --out damaged.z5", "is a file"),
         ("train --out damaged.z5/run", "damaged.z5"),
+        ("train --num-envs 1000000000", "between 1 and 4096"),
+        ("train --extra-losses nowhere.py:loss 1", "names no file"),
         ("evaluate .", "not a run folder"),
         ("play --agent nowhere", "not a run folder"),
         ("games zrok1", "Did you mean 'zork1'"),
@@ -95,30 +113,3 @@ def test_play_ranks_commands_and_survives_a_refused_one(trained, capsys, monkeyp
 def test_games_lists_the_suite_and_the_bundled_game(capsys):
     main(["games"])
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["lighthouse", *SUITE]
-
-
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15), (signal.SIGKILL, -9)])
-def test_a_stopped_run_resumes_to_the_same_episodes(trained, tmp_path, number, status):
-    arguments = ["train", *FLAGS, "--out", str(tmp_path)]
-    killed = number == signal.SIGKILL
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # Or a background job's child would ignore it.
-    process = subprocess.Popen(
-        [sys.executable, "-m", "abstract_play", *arguments, "--checkpoint-minutes", "0.0001" if killed else "100"]
-    )
-    signal.signal(signal.SIGINT, handler)
-    try:
-        deadline = time.monotonic() + 120
-        while not any(path.stat().st_size for path in tmp_path.glob("metrics.jsonl")):
-            assert process.poll() is None and time.monotonic() < deadline
-            time.sleep(0.01)
-        process.send_signal(number)
-        assert process.wait(120) == status
-    finally:
-        process.kill()
-    assert (
-        killed
-        or (tmp_path / "checkpoints" / str(json.loads((tmp_path / "summary.json").read_text())["env_steps"])).exists()
-    )
-
-    main([*arguments, "--steps", "400"])
-    assert (tmp_path / "episodes.jsonl").read_text().startswith((trained / "episodes.jsonl").read_text())

@@ -1,6 +1,5 @@
 """Excursions: each returns to a route from the archive and goes on from there. NumPy only."""
 
-from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +15,7 @@ from abstract_play.explore.shortening import Replayer, Stop
 from abstract_play.games.episode import GameState
 from abstract_play.games.foresight import Sight
 from abstract_play.games.shard import Job, Result
+from abstract_play.runs.scores import Scores
 from abstract_play.skills.config import Config
 
 _PATIENCE = 20  # Moves that an excursion goes on without a discovery.
@@ -43,8 +43,8 @@ class Explorer:
         self.replayer = Replayer(pool.rig.game, bool(config.restore))
         self.best: Route | None = None
         self.steps = dict.fromkeys(("exploring", "returning", "shortening", "rehearsing"), 0)
-        self.episodes = self.rounds = self.score_max = self.dropped = 0
-        self.last_scores: deque[int] = deque(maxlen=100)
+        self.rounds = self.dropped = 0
+        self.scores = Scores()
         self._base = np.frombuffer(pool.rig.game.story.data, np.uint8, pool.rig.game.story.static)
 
     @property
@@ -87,9 +87,7 @@ class Explorer:
 
     def statistics(self) -> dict[str, Any]:
         return {
-            "episodes": self.episodes,
-            "score_last100": float(np.mean(self.last_scores)) if self.last_scores else None,
-            "score_max": self.score_max,
+            **self.scores.statistics(),
             "route_moves": self.best.moves if self.best else 0,
             "routes_dropped": self.dropped,
             "rooms": len(self.atlas.titles),
@@ -116,14 +114,10 @@ class Explorer:
             "excursions": [
                 own and vars(own) | {"route": numbers[own.route], "had": sorted(own.had)} for own in self._excursions
             ],
-            "counts": [
-                dict(self.steps),
-                self.episodes,
-                self.rounds,
-                self.score_max,
-                self.dropped,
-                list(self.last_scores),
-            ],
+            **self.scores.state_dict(),
+            "steps": dict(self.steps),
+            "rounds": self.rounds,
+            "dropped": self.dropped,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -138,8 +132,8 @@ class Explorer:
             own and Excursion(**own | {"route": routes[own["route"]], "had": set(own["had"]), "is_placed": False})
             for own in state["excursions"]
         ]
-        self.steps, self.episodes, self.rounds, self.score_max, self.dropped, last_scores = state["counts"]
-        self.last_scores.extend(last_scores)
+        self.steps, self.rounds, self.dropped = state["steps"], state["rounds"], state["dropped"]
+        self.scores.load_state_dict(state)
 
     def _begin(self) -> Excursion:
         if not self.archive.cells:
@@ -190,7 +184,8 @@ class Explorer:
 
     def _keep(self, route: Route, state: GameState, sight: Sight, situation: np.ndarray) -> None:
         if self.best is None or route.rank > self.best.rank:
-            self.best, self.score_max = route, max(self.score_max, route.score)
+            self.best = route
+            self.scores.see(route.score)
         if not route.ends and route.moves < (self.config.max_moves or 0):
             for preview in filter(None, sight.previews):
                 self.archive.row(preview.room)
@@ -222,7 +217,6 @@ class Explorer:
 
     def _end(self, result: Result) -> dict[str, Any]:
         info = result.observed[1]
-        self.episodes += 1
-        self.last_scores.append(info["score"])
+        self.scores.end_episode(info["score"])
         counts = {name: info[name] for name in ("score", "moves", "halted", "game_seed")}
         return {"env_steps": self.env_steps, "terminated": result.terminated, **counts}

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 
 from abstract_play.explore.explorer import Explorer
 from abstract_play.explore.teacher import Teacher
@@ -38,52 +37,62 @@ class LessonClock:
 
 class ExploreLoop:
     def __init__(self, run: Run, saved: dict[str, Any] | None) -> None:
-        self._run, self._config = run, run.config
-        self._explorer: Explorer = run.actor
-        self._teacher, self._clock = Teacher(run.actor, saved), LessonClock(run.config.num_envs)
-        self._explored_at_lesson: int = saved["explored_at_lesson"] if saved else 0
+        self._run, self._config, self._clock = run, run.config, LessonClock(run.config.num_envs)
+        self._take_up(saved)
 
     def train(self, should_stop: Callable[[], bool], report: Report, deadline: float) -> None:
         """Runs to the budget of steps or the deadline, with a last lesson before either, and saves."""
-        config, run, explorer, last_save = self._config, self._run, self._explorer, time.monotonic()
+        config, run, explorer = self._config, self._run, self._explorer
         assert config.steps is not None
-        half_time = (last_save + deadline) / 2
+        half_time = (time.monotonic() + deadline) / 2
         while not should_stop():
             due, moves = self._teacher.examples_due(), explorer.best.moves if explorer.best else 0
             # A lesson replays its route once more than it rehearses it.
             steps_left = config.steps - explorer.env_steps - (due + moves if due else 0)
             is_late = time.monotonic() > max(deadline - self._clock.seconds(due or moves), half_time)
             explored = explorer.steps["exploring"] - self._explored_at_lesson
-            if due is not None and (steps_left <= 0 or is_late or explored >= _LEAST_STEPS + _STEPS_AN_EXAMPLE * due):
-                self._teach(should_stop, due)
+            is_wanted = due is not None and (steps_left <= 0 or explored >= _LEAST_STEPS + _STEPS_AN_EXAMPLE * due)
+            if due is not None and (is_wanted or is_late) and not self._teach(should_stop, due, deadline):
+                break
             if is_late or explorer.env_steps >= config.steps:
                 break
             self._round(max(steps_left, 0))
-            if time.monotonic() - last_save > 60 * config.checkpoint_minutes:
+            if run.is_due_to_save:
                 self._save()
-                last_save = time.monotonic()
-            report(explorer.env_steps, explorer.score_max)
+            report(explorer.env_steps, explorer.scores.best)
         self._save()
         run.conclude(jax.devices()[0].device_kind, None, move_limit=self._teacher.move_limit, restore=config.restore)
 
+    def _take_up(self, saved: dict[str, Any] | None) -> None:
+        self._explorer: Explorer = self._run.actor
+        self._teacher = Teacher(self._explorer, saved)
+        self._explored_at_lesson: int = saved["explored_at_lesson"] if saved else 0
+
     def _round(self, steps_left: int) -> None:
         started = time.monotonic()
-        for episode in self._explorer.step(steps_left):
-            self._run.folder.append("episodes.jsonl", episode)
+        self._run.note_episodes(self._explorer.step(steps_left))
         if self._explorer.rounds % self._config.log_every == 0:
             self._run.log(even_without_updates=True)
         self._clock.note_round(time.monotonic() - started)
 
-    def _teach(self, should_stop: Callable[[], bool], examples: int) -> None:
-        started = time.monotonic()
-        self._teacher.teach(should_stop, self._run.note_updates)
-        self._run.log(self._teacher.score, even_without_updates=True)
+    def _teach(self, should_stop: Callable[[], bool], examples: int, deadline: float) -> bool:
+        """False if a signal cut the lesson short. It is then undone, so that a resumed run gives it whole."""
+        run, started = self._run, time.monotonic()
+        before, learner_before = run.state_dict(), self._learner_state()
+        self._teacher.teach(should_stop, run.note_updates)
+        if should_stop() and time.monotonic() < deadline:
+            run.actor = Explorer(self._config, self._explorer.pool)
+            run.load_state_dict(before)
+            self._take_up(learner_before)
+            return False
+        run.log(self._teacher.score, even_without_updates=True)
         self._explored_at_lesson = self._explorer.steps["exploring"]
         self._clock.note_lesson(time.monotonic() - started, examples)
+        return True
+
+    def _learner_state(self) -> dict[str, Any]:
+        return self._teacher.state_dict() | {"explored_at_lesson": self._explored_at_lesson}
 
     def _save(self) -> None:
-        saved = self._teacher.state_dict()
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(saved["state"])):
-            raise self._run.diverged("a weight")
-        self._run.save(saved | {"explored_at_lesson": self._explored_at_lesson})
+        self._run.save(learner=self._learner_state())
         self._run.folder.write("map.json", self._explorer.atlas.as_json())

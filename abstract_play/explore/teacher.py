@@ -9,6 +9,7 @@ from abstract_play.explore.explorer import Explorer
 from abstract_play.explore.rehearsal import Rehearsal, Rehearser
 from abstract_play.games.env import TextGame
 from abstract_play.games.memory import Memory
+from abstract_play.optimiser import LearnerState
 from abstract_play.skills import learner
 from abstract_play.skills.engines import make_engine
 from abstract_play.skills.evaluation import Policy, greedy_episodes
@@ -24,7 +25,7 @@ class Teacher:
         self._game = TextGame(config.game, config.actions, None, config.game_seed)
         self._other_seeds = _OTHER_SEEDS * (config.game_seed == "random")
         state = learner.initial_state(config, config.seed, learner.vocabulary_capacity(config, 0))
-        self._engine = make_engine(config, [config.seed], [learner.LearnerState(**saved["state"]) if saved else state])
+        self._engine = make_engine(config, [config.seed], [LearnerState(**saved["state"]) if saved else state])
         # The wording of valid commands drifts as the search learns, so a policy keeps the memory of its lesson.
         self._search_memory = Memory()
         self.move_limit = 1

@@ -6,9 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import pooch
-
-from abstract_play.downloads import download
+from abstract_play.downloads import download, user_cache
 from abstract_play.errors import UserError
 from abstract_play.games.story import read_story_bytes
 
@@ -41,7 +39,7 @@ _SUITE_NAMES = {game.sha256: name for name, game in SUITE.items()}
 
 
 def cache_folder() -> Path:
-    return Path(pooch.os_cache("abstract-play")) / "games"
+    return user_cache() / "games"
 
 
 def stored_path(name: str) -> Path | None:

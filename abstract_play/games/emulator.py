@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 from jericho.jericho import _load_frotz_lib, dlclose_func
 
 from abstract_play.errors import UserError
+from abstract_play.games.story import Story
 from abstract_play.games.watchdog import Guard
 
 MAX_COMMAND_BYTES = 197
@@ -47,6 +48,12 @@ class Snapshot(NamedTuple):
     @property
     def wants_key(self) -> bool:
         return self.opcode == _READ_KEY
+
+    def fits(self, story: Story) -> bool:
+        """Frotz takes these on trust."""
+        in_stack = all(0 <= pointer <= _STACK_BYTES // 2 for pointer in (self.sp, self.fp))
+        sizes = len(self.ram), len(self.stack)
+        return in_stack and sizes == (story.static, _STACK_BYTES) and 0 <= self.pc <= len(story.data)
 
 
 class _Settings(Structure):

@@ -11,10 +11,10 @@ from gymnasium.spaces import Dict, Text
 from numpy.random import Generator
 
 from abstract_play.errors import UserError
-from abstract_play.games.catalogue import find_story
 from abstract_play.games.emulator import MAX_COMMAND_BYTES, check_command
 from abstract_play.games.episode import ActionSet, Episode, GameState, Rig
 from abstract_play.games.memory import Memory
+from abstract_play.games.vetting import playable_story
 
 Observation = dict[str, str]
 GameSeed = int | Literal["random"] | None
@@ -73,7 +73,7 @@ class TextGame(gymnasium.Env[Observation, str]):
         game_seed: GameSeed = None,
         require_score: bool = True,
     ) -> None:
-        self.story = find_story(game)
+        self.story = playable_story(game)
         self._rig = Rig(self.story, actions, require_score)
         self._settings = EpisodeSettings(max_moves, game_seed, self._rig.game.default_seed)
         self._episode = Episode(self._rig, max_moves)

@@ -58,17 +58,36 @@ class GameState(NamedTuple):
     def is_over(self) -> bool:
         return self.terminated or self.halted
 
+    def is_of(self, game: Game) -> bool:
+        return self.story_sha256 == game.file.sha256 and self.view.snapshot.fits(game.story)
+
     def to_json(self) -> str:
         """Text for `from_json`, which never runs code, as unpickling can."""
         return json.dumps(self, default=lambda data: {"zip": b64encode(zlib.compress(data)).decode()})
 
     @classmethod
     def from_json(cls, text: str) -> "GameState":
-        sha256, seed, moves, view, *flags = json.loads(
-            text, object_hook=lambda data: zlib.decompress(b64decode(data["zip"]))
-        )
-        snapshot = Snapshot(*view[0])
-        return cls(sha256, seed, moves, View(snapshot._replace(random=tuple(view[0][-2])), *view[1:]), *flags)
+        try:
+            sha256, seed, moves, (machine, *shown), *flags = json.loads(text, object_hook=_unzipped)
+            snapshot = Snapshot(*machine)._replace(random=tuple(machine[-2]))
+            state = cls(sha256, seed, moves, View(snapshot, *shown), *flags)
+            if _types(state) == _STORED_TYPES:
+                return state
+        except (ValueError, TypeError, LookupError, RecursionError, zlib.error):
+            pass
+        raise UserError("That is not the text of a GameState.")
+
+
+def _unzipped(data: dict[str, str]) -> bytes:
+    return zlib.decompressobj().decompress(b64decode(data["zip"]), 2**16)  # No part of a machine is larger.
+
+
+def _types(value: Any) -> Any:
+    return tuple(map(_types, value)) if isinstance(value, tuple) else type(value)
+
+
+_SNAPSHOT_TYPES = bytes, bytes, int, int, int, int, int, (int, int, int), bytes
+_STORED_TYPES = str, int, int, (_SNAPSHOT_TYPES, str, str, str, int, bytes), bool, bool
 
 
 class Episode:
@@ -93,7 +112,7 @@ class Episode:
         self._state = GameState(self._game.file.sha256, game_seed, 0, self._game.view(self._emulator, text))
 
     def restore(self, state: GameState) -> None:
-        if not isinstance(state, GameState) or state.story_sha256 != self._game.file.sha256:
+        if not (isinstance(state, GameState) and state.is_of(self._game)):
             raise UserError(f"That is not a state of {self._game.file.name}.")
         if self._state is None or self._state.game_seed != state.game_seed:
             self._emulator.start(state.game_seed)

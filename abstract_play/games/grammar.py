@@ -32,6 +32,7 @@ _COMPASS = ("north", "south", "east", "west", "northeast", "northwest", "southea
 _OTHER_WAYS = ("enter", "exit", "in", "out", "ne", "nw", "se", "sw")
 WAYS = _COMPASS + _OTHER_WAYS
 _ABOUT_THE_PROGRAM = {"quit", "restar", "restor", "save", "script", "unscri", "oops", "again", "superb", "verbos"}
+_MOST_LINES = 2**13  # More could not lie in the 64 KiB that a story can address.
 
 # A grammar line: its action, and its prepositions and slots.
 _Line = tuple[int, list[str | Slot]]
@@ -125,6 +126,8 @@ def _directions(story: Story, objects: ObjectTable) -> list[str]:
 def _read_lines(story: Story, starts: list[int]) -> dict[int, list[_Line]]:
     """The lines of the verbs at `starts`. Each compiler has an older format, with eight bytes a line, and a newer."""
     data, ordered = story.data, sorted(set(starts))
+    if sum(data[at] for at in ordered) > _MOST_LINES:
+        raise IndexError("the verbs' lines overlap")
     fixed_width = 2 * sum(later - at in (1 + 8 * data[at], 2 + 8 * data[at]) for at, later in pairwise(ordered)) >= len(
         ordered
     )

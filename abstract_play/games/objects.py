@@ -32,6 +32,8 @@ class ObjectTable:
         self.short_names = ["", *(story.decode(table + 1, min(story.data[table], 32)) for table in tables)]
         # For each object, property number -> the addresses of its value.
         self.properties = [{}, *(dict(self._read_properties(table)) for table in tables)]
+        if sum(len(value) for own in self.properties for value in own.values()) > 2**16:
+            raise IndexError("the properties overlap")
         self.nouns, self.adjectives = self._read_names()
 
     def entries(self, ram: bytes) -> NDArray[np.uint8]:

@@ -4,27 +4,22 @@ import os
 from collections.abc import Sequence
 from typing import Any, Self
 
-import joblib
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from abstract_play.children import usable_cores
 from abstract_play.errors import UserError
-from abstract_play.games.catalogue import find_story
 from abstract_play.games.emulator import check_command
 from abstract_play.games.env import EpisodeSettings, GameSeed, make_spaces
 from abstract_play.games.episode import ActionSet, GameState
 from abstract_play.games.memory import Fact
 from abstract_play.games.shard import Job, Result, Shard
+from abstract_play.games.vetting import playable_story
 from abstract_play.games.worker import Worker
 
 Observations = dict[str, tuple[str, ...]]
 Infos = dict[str, Any]
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, under its affinity mask and any container quota."""
-    return joblib.cpu_count()
 
 
 class GamePool(VectorEnv):
@@ -49,7 +44,7 @@ class GamePool(VectorEnv):
         self._workers: list[Worker] = []
         if num_envs < 1 or (workers or 0) < 0:
             raise UserError(f"num_envs is at least 1 and workers at least 0, not {num_envs} and {workers}.")
-        self.story, self.num_envs = find_story(game), num_envs
+        self.story, self.num_envs = playable_story(game), num_envs
         self._shard_settings = self.story, actions, max_moves
         # This checks the settings before any worker starts, and holds the memory that the workers copy.
         self._local = Shard(*self._shard_settings)
@@ -119,7 +114,7 @@ class GamePool(VectorEnv):
         self._require_idle()
         chosen = {index: state for index, state in enumerate(states) if state is not None}
         playable = all(
-            isinstance(state, GameState) and state.story_sha256 == self.story.sha256 and not state.is_over
+            isinstance(state, GameState) and state.is_of(self._local.rig.game) and not state.is_over
             for state in chosen.values()
         )
         if len(states) != self.num_envs or not playable:

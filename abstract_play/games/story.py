@@ -92,8 +92,8 @@ class Story:
         at = word_at(self.data, 0x08)
         at += 1 + self.data[at]
         size, count, text_bytes = self.data[at], word_at(self.data, at + 1), self.word_length * 2 // 3
-        if size <= text_bytes or at + 3 + count * size > len(self.data):
-            raise IndexError("the dictionary runs past the end of the file")
+        if size <= text_bytes or at + 3 + count * size > min(len(self.data), 2**16):
+            raise IndexError("the dictionary runs past the memory that a story can address")
         words = (
             Word(self.decode(entry, text_bytes // 2).rstrip(), entry, self.data[entry + text_bytes : entry + size])
             for entry in range(at + 3, at + 3 + count * size, size)

@@ -1,6 +1,5 @@
 """The pool's end of a worker process."""
 
-from contextlib import suppress
 from typing import Any
 
 from abstract_play.children import Child
@@ -14,7 +13,7 @@ DEADLINE_SECONDS = 120.0
 class Worker(Child):
     def __init__(self, settings: tuple[Any, ...], facts: list[Fact]) -> None:
         super().__init__(serve)
-        self.connection.send(settings)
+        self.post(settings)
         self.replace_memory(facts)
 
     def replace_memory(self, facts: list[Fact]) -> None:
@@ -24,13 +23,9 @@ class Worker(Child):
         self._unsent.append(facts)
 
     def send(self, jobs: list[Job]) -> None:
-        with suppress(ConnectionError):  # `receive` reports it
-            self.connection.send((self._forget, self._unsent, jobs))
+        self.post((self._forget, self._unsent, jobs))
         self._forget, self._unsent, self._jobs = False, [], len(jobs)
 
     def receive(self) -> list[Result] | None:
         """None if the worker died or hangs."""
-        with suppress(EOFError, OSError):
-            if self.connection.poll(DEADLINE_SECONDS * max(1, self._jobs)):
-                return self.connection.recv()
-        return None
+        return self.reply(DEADLINE_SECONDS * max(1, self._jobs))

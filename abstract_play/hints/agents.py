@@ -10,8 +10,9 @@ from gymnasium.vector import VectorEnv
 from abstract_play.hints import learner
 from abstract_play.hints.config import Ppo
 from abstract_play.hints.console import ACTIONS, FRAME
-from abstract_play.hints.learner import LearnerState, Rollout
+from abstract_play.hints.learner import Rollout
 from abstract_play.hints.patches import find_patches, stack_patches
+from abstract_play.optimiser import LearnerState
 from abstract_play.text.capacity import Capacities
 
 
@@ -47,7 +48,7 @@ class Agents:
         )
         for step in range(steps):
             frames[:, :, step] = self._frames.reshape(frames[:, :, step].shape)
-            outputs, self.memory = self._act(self.state.weights, self._frames, self.memory, self.firsts)
+            outputs, self.memory = self._act(self.state.params, self._frames, self.memory, self.firsts)
             outputs = np.asarray(outputs)
             actions = (outputs[..., :ACTIONS] + noise[step]).argmax(-1)
             shown, *outcome, info = pool.step(actions.ravel())
@@ -91,4 +92,4 @@ class Agents:
         return self._values(frames, np.zeros(self.shape, bool)) * timed_out
 
     def _values(self, frames: np.ndarray, firsts: np.ndarray) -> np.ndarray:
-        return np.asarray(self._act(self.state.weights, frames, self.memory, firsts)[0])[..., -1]
+        return np.asarray(self._act(self.state.params, frames, self.memory, firsts)[0])[..., -1]

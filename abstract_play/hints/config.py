@@ -1,6 +1,5 @@
 """Every setting of a run. Importing this module imports neither JAX nor NumPy."""
 
-import math
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +15,8 @@ _RANGES = {
     "seed": (0, 2**32 - 1),
     "ssi_seed": (0, 2**32 - 1),
     "hint": (1, 3),
-    "workers": (0, math.inf),
+    "workers": (0, 256),
+    "epochs": (1, 1024),
     "num_envs": (1, 256),
     "memory_size": (1, 4096),
     "discount": (0, 1),

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array, lax
 
 from abstract_play.hints import losses
@@ -15,16 +14,10 @@ from abstract_play.hints.config import Ppo
 from abstract_play.hints.console import FRAME
 from abstract_play.hints.kernels import jit
 from abstract_play.hints.networks import Policy, Weights, fresh_weights
+from abstract_play.optimiser import LearnerState, adam_step, untrained
 
 METRICS = ("loss_policy", "loss_value", "entropy", "clipped_share", "gradient_norm")
 _EPSILON = 1e-5  # Adam's, and that of the advantages' scale.
-
-
-class LearnerState(NamedTuple):
-    weights: Weights
-    first_moments: Weights
-    second_moments: Weights
-    gradient_steps: Any
 
 
 class Rollout(NamedTuple):
@@ -42,13 +35,7 @@ class Rollout(NamedTuple):
 
 def initial_state(ppo: Ppo, seed: int, weights: Weights | None = None) -> LearnerState:
     example = np.zeros((1, 1, *FRAME), np.uint8), np.zeros((1, ppo.memory_size), np.float32), np.zeros((1, 1), bool)
-    weights = weights or fresh_weights(Policy(ppo.memory_size), seed, *example)
-    zeros = jax.tree.map(np.zeros_like, weights)
-    return LearnerState(weights, zeros, zeros, np.zeros((), np.int32))
-
-
-def is_finite(state: LearnerState) -> bool:
-    return all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
+    return untrained(weights or fresh_weights(Policy(ppo.memory_size), seed, *example))
 
 
 def act(ppo: Ppo, weights: Weights, frames: Array, memory: Array, firsts: Array) -> tuple[Array, Array]:
@@ -70,17 +57,12 @@ def update(ppo: Ppo, state: LearnerState, frames: Any, rollout: Rollout, order: 
     whole = rollout.firsts, rollout.actions, rollout.log_probabilities, gains, returns
     columns = tuple(column.reshape(len(column), ppo.minibatches, -1).swapaxes(0, 1) for column in whole)
     minibatches = frames, rollout.memory.reshape(ppo.minibatches, -1, ppo.memory_size), *columns
-    adam = optax.scale_by_adam(eps=_EPSILON)
 
     def step(state: LearnerState, index: Array) -> tuple[LearnerState, Array]:
         minibatch = jax.tree.map(lambda array: array[index], minibatches)
-        gradients, metrics = jax.grad(partial(loss, ppo), has_aux=True)(state.weights, *minibatch)
-        norm = optax.tree.norm(gradients)
-        gradients = optax.tree.scale(ppo.max_gradient_norm / jnp.maximum(norm, ppo.max_gradient_norm), gradients)
-        moments = optax.ScaleByAdamState(state.gradient_steps, state.first_moments, state.second_moments)
-        directions, moments = adam.update(gradients, moments)
-        weights = optax.tree.add_scale(state.weights, -ppo.learning_rate, directions)
-        return LearnerState(weights, moments.mu, moments.nu, moments.count), jnp.append(metrics, norm)
+        gradients, metrics = jax.grad(partial(loss, ppo), has_aux=True)(state.params, *minibatch)
+        state, norm = adam_step(state, gradients, ppo.learning_rate, ppo.max_gradient_norm, _EPSILON)
+        return state, jnp.append(metrics, norm)
 
     state, metrics = lax.scan(step, state, order)
     return state, metrics.mean(0)

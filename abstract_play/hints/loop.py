@@ -1,6 +1,5 @@
 """The host loop: play a rollout, shape it, update, and now and then save."""
 
-import time
 from collections.abc import Callable, Sequence
 
 import jax
@@ -11,6 +10,7 @@ from abstract_play.hints.learner import Rollout
 from abstract_play.hints.pool import TaskPool
 from abstract_play.hints.run import Run
 from abstract_play.runs.progress import Report
+from abstract_play.runs.scores import latest_mean
 
 
 def train_runs(runs: Sequence[Run], should_stop: Callable[[], bool], report: Report) -> None:
@@ -27,14 +27,12 @@ def train_runs(runs: Sequence[Run], should_stop: Callable[[], bool], report: Rep
         else:
             agents.see(*pool.reset(seed=[seed for run in runs for seed in run.env_seeds()]))
 
-        last_save = time.monotonic()
         while runs[0].env_steps < steps and not should_stop():
             _round(runs, agents, pool)
-            if time.monotonic() - last_save > 60 * config.checkpoint_minutes:
+            if runs[0].is_due_to_save:
                 _save(runs, agents, pool)
-                last_save = time.monotonic()
-            scores = [score for run in runs for score in run.last_scores]
-            report(runs[0].env_steps, 100 * sum(scores) / len(scores) if scores and tasks[0].goal else None)
+            rate = latest_mean(run.scores for run in runs)
+            report(runs[0].env_steps, 100 * rate if rate is not None and tasks[0].goal else None)
         _save(runs, agents, pool)
     for run in runs:
         run.conclude(jax.devices()[0].device_kind)
@@ -54,4 +52,4 @@ def _save(runs: Sequence[Run], agents: Agents, pool: TaskPool) -> None:
     envs, memory, size = pool.state_dict(), np.array(agents.memory), agents.ppo.num_envs
     for index, (run, state) in enumerate(zip(runs, agents.states(), strict=True)):
         acting = {"envs": envs[index * size : (index + 1) * size], "capacities": dict(agents.capacities)}
-        run.save(state, acting | {"memory": memory[index], "firsts": agents.firsts[index]})
+        run.save(learner=state._asdict(), acting=acting | {"memory": memory[index], "firsts": agents.firsts[index]})

@@ -16,8 +16,8 @@ from abstract_play.hints.run import Outfit
 from abstract_play.hints.shaper import Guide
 from abstract_play.hints.tasks import HINTS_PER_GOAL, Task, goal_number
 from abstract_play.hints.words import plain
-from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
+from abstract_play.runs.run import latest_checkpoint
 
 _HINTS_FOR_A_STATE = 4
 
@@ -74,10 +74,7 @@ def ssi_outfit(config: Training) -> Outfit:
 
 
 def trained_weights(folder: RunFolder) -> Weights:
-    saved = Checkpoints(folder.path).load()
-    if saved is None:
-        raise UserError(f"{folder.path} has no checkpoint. Remove it, and train again.")
-    return saved["learner"]["weights"]
+    return latest_checkpoint(folder)["learner"]["params"]
 
 
 def _guide(model: Model, hints: list[list[str]]) -> Guide:

@@ -43,16 +43,9 @@ def fit_to_folder(config: Training, task: Task, folder: RunFolder) -> Plan:
         folder.check_unused()
         return Plan(config, task, folder, config.steps or STEPS)
     stored, stored_task = stored_run(folder)
-    before = stored.to_json()
-    differences = [
-        f"its {name} is {before.get(name)}, not {value}"
-        for name, value in config.to_json().items()
-        if name not in {*PER_CALL, "task"} and value != before.get(name)
-    ]
+    folder.check_same_run(stored.to_json(), config.to_json(), {*PER_CALL, "task"})
     if stored_task.sha256 != task.sha256:
-        differences.append(f"its task, {stored_task.name}, has another start, goal or hint")
-    if differences:
-        raise UserError(f"{folder.path} holds a different run: {differences[0]}. Choose another --out.")
+        raise folder.holds_another_run(f"its task, {stored_task.name}, has another start, goal or hint")
     return Plan(config, task, folder, config.steps or stored.steps or STEPS)
 
 
@@ -64,14 +57,11 @@ def describe(plan: Plan) -> None:
 
 
 def stored_run(folder: RunFolder) -> tuple[Training, Task]:
-    description = folder.description()
-    if description["agent"] != AGENT:
-        raise UserError(f"{folder.path} holds a run of another agent, {description['agent']!r}.")
-    settings: dict[str, Any] = description["settings"]
+    settings, description = folder.settings_of(AGENT), folder.description()
     try:
         return (Config if "method" in settings else Training)(**settings), Task.from_json(description["task"])
     except (KeyError, TypeError, ValueError) as error:
-        raise UserError(f"{folder.path / 'config.json'} is not usable: {error}") from None
+        raise UserError(f"{folder.path / 'config.json'} is not usable: {str(error)[:200]}") from None
 
 
 def ssi_settings(config: Config) -> Training:

@@ -1,22 +1,22 @@
-"""One run: its rewards, its counters, and everything that is written to its folder."""
+"""One run: its rewards and counters, and what it adds to the folder."""
 
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from abstract_play.errors import UserError
 from abstract_play.hints import learner
-from abstract_play.hints.config import Config
-from abstract_play.hints.learner import LearnerState, Rollout
+from abstract_play.hints.config import PER_CALL, Config
+from abstract_play.hints.learner import Rollout
 from abstract_play.hints.networks import Weights
 from abstract_play.hints.plan import GAME, Plan, describe, fit_to_folder
 from abstract_play.hints.shaper import Guide, Shaper
 from abstract_play.hints.tasks import goal_number
-from abstract_play.runs.checkpoints import Checkpoints
+from abstract_play.optimiser import LearnerState
+from abstract_play.runs.run import BaseRun
+from abstract_play.runs.scores import Scores
 
 _UPDATES_BETWEEN_LINES = 10
 
@@ -29,136 +29,103 @@ class Outfit(NamedTuple):
     origins: dict[str, Any]  # For the summary: where the hints and the weights came from.
 
 
-class Run:
+class Run(BaseRun):
     def __init__(self, plan: Plan, outfit: Callable[[], Outfit], cleanup: ExitStack) -> None:
         """Starts or resumes. `outfit` is called only for a new run."""
-        self.plan, self.config, self.folder = plan, plan.config, plan.folder
+        super().__init__(plan.folder, plan.config.checkpoint_minutes, time.monotonic(), cleanup)
+        self.plan, self.config = plan, plan.config
+        self.random, self.scores = np.random.default_rng(self.config.seed), Scores()
+        self._env_steps = self._successes = 0
+        self._moves = np.zeros(self.config.num_envs, int)
+        self._potential: dict[str, float] = {}
         fresh = None if plan.has_begun() else outfit()  # Before anything is written, so that bad data leaves no folder.
         # Other runs may want the same initial policy, so SSI waits its turn where a task would be refused.
-        cleanup.enter_context(self.folder.locked(wait=not isinstance(self.config, Config)))
-        fit_to_folder(self.config, plan.task, self.folder)  # Another process may have come and gone since the plan.
-        self.checkpoints = Checkpoints(self.folder.path)
-        cleanup.callback(self.checkpoints.wait)
-        self.saved = saved = self.checkpoints.load()
-        self.random = np.random.default_rng(self.config.seed)
-        if saved:
-            guide, self.origins = saved["shaper"] and Guide(**saved["shaper"]["guide"]), saved["origins"]
-            self.first_state = LearnerState(**saved["learner"])
+        self.saved = self._open({*PER_CALL, "task"}, wait=not isinstance(self.config, Config))
+        if self.saved:
+            self.first_state = LearnerState(**self.saved["learner"])
         else:
-            guide, weights, self.origins = fresh or outfit()
+            guide, weights, self._origins = fresh or outfit()
+            self._shaper = self._shaper_for(guide)
             self.first_state = learner.initial_state(self.config.ppo, self.config.seed, weights)
-        self.shaper = guide and Shaper(guide, self.config.num_envs, self.config.discount)
-        self.counts = {"env_steps": 0, "updates": 0, "episodes": 0, "successes": 0}
-        self.last_scores: deque[int] = deque(maxlen=100)
-        self._moves = np.zeros(self.config.num_envs, int)
-        self._unlogged: list[dict[str, float]] = []  # Each update's metrics since the last line.
-        self._potential: dict[str, float] = {}
-        self._earlier_seconds, self._started = 0.0, time.monotonic()
-        if saved:
-            self._restore(saved)
-        self._saved_steps = self.env_steps
-        describe(plan)
-        self.folder.rewind_logs(saved["log_sizes"] if saved else {})
 
     @property
     def env_steps(self) -> int:
-        return self.counts["env_steps"]
+        return self._env_steps
 
-    @property
-    def seconds(self) -> float:
-        """Wall time over every call that has worked on this run, without that of R, H and SSI."""
-        return self._earlier_seconds + time.monotonic() - self._started
+    def statistics(self) -> dict[str, Any]:
+        rate = self._successes / max(self.scores.episodes, 1)
+        return self.scores.statistics() | {"successes": self._successes, "success_rate": rate}
 
     def start_clock(self) -> None:
-        self._started = time.monotonic()
+        """Leaves the time of R, H and SSI out of `seconds`."""
+        self._started = self._saved_at = time.monotonic()
 
     def env_seeds(self) -> list[int]:
         return self.random.integers(2**63, size=self.config.num_envs).tolist()
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {
+            **self.scores.state_dict(),
+            "env_steps": self._env_steps,
+            "successes": self._successes,
+            "moves": self._moves.copy(),
+            "random": self.random.bit_generator.state,
+            "origins": self._origins,
+            "shaper": self._shaper and self._shaper.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.scores.load_state_dict(state)
+        self._env_steps, self._successes, self._moves = state["env_steps"], state["successes"], state["moves"].copy()
+        self.random.bit_generator.state, self._origins = state["random"], state["origins"]
+        self._shaper = self._shaper_for(state["shaper"] and Guide(**state["shaper"]["guide"]))
+        if self._shaper:
+            self._shaper.load_state_dict(state["shaper"])
 
     def note_rollout(self, rollout: Rollout, terminated: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """Logs the episodes that have ended, and returns the rewards [T, N] to learn from."""
         for scores, ended, own_terminated in zip(rollout.rewards, rollout.ends, terminated, strict=True):
             self._moves += 1
-            self.counts["env_steps"] += len(ended)
+            self._env_steps += len(ended)
             for env in np.flatnonzero(ended):
                 episode = {"env_steps": self.env_steps, "score": int(scores[env]), "moves": int(self._moves[env])}
                 self.folder.append("episodes.jsonl", episode | {"terminated": bool(own_terminated[env])})
-                self.counts["episodes"] += 1
-                self.counts["successes"] += episode["score"]
-                self.last_scores.append(episode["score"])
+                self._successes += episode["score"]
+                self.scores.see(episode["score"])
+                self.scores.end_episode(episode["score"])
                 self._moves[env] = 0
-        if self.shaper is None:
+        if self._shaper is None:
             return rollout.rewards
-        shaping, potentials = self.shaper.shape(rollout.actions, rollout.firsts, starts, self.random)
+        shaping, potentials = self._shaper.shape(rollout.actions, rollout.firsts, starts, self.random)
         self._potential = {"potential": float(potentials.mean())}
         return rollout.rewards + self.config.shaping_weight * shaping
 
     def note_update(self, metrics: np.ndarray) -> None:
-        self.counts["updates"] += 1
-        if not np.isfinite(metrics).all():
-            raise self._diverged(learner.METRICS[np.flatnonzero(~np.isfinite(metrics))[0]])
-        self._unlogged.append(dict(zip(learner.METRICS, metrics.tolist(), strict=True)) | self._potential)
-        if self.counts["updates"] % _UPDATES_BETWEEN_LINES == 0:
+        self.note_updates([*learner.METRICS, *self._potential], np.array([[*metrics, *self._potential.values()]]))
+        if self.updates % _UPDATES_BETWEEN_LINES == 0:
             self._log()
-
-    def save(self, state: LearnerState, acting: dict[str, Any]) -> None:
-        if self.env_steps == self._saved_steps:
-            return
-        if not learner.is_finite(state):
-            raise self._diverged("a weight")
-        self._saved_steps = self.env_steps
-        parts = {"learner": state._asdict(), "acting": acting, "shaper": self.shaper and self.shaper.state_dict()}
-        playing = {"random": self.random.bit_generator.state, "moves": self._moves.copy(), "origins": self.origins}
-        counted = {"counts": dict(self.counts), "last_scores": list(self.last_scores), "unlogged": list(self._unlogged)}
-        written = {"seconds": self.seconds, "log_sizes": self.folder.log_sizes()}
-        self.checkpoints.save(self.env_steps, parts | playing | counted | written)
 
     def conclude(self, device: str) -> None:
         """Writes the last line and the summary. The line follows the checkpoint, so a resumed run replaces it."""
-        self._log()
-        self.checkpoints.wait()
-        config, seconds = self.config, self.seconds
-        method = config.method if isinstance(config, Config) else "initialisation"
-        summary = {
-            "game": GAME,
-            "task": self.plan.task.name,
-            "method": method,
-            "preset": method,
-            "seed": config.seed,
-            **self._statistics(),
-            "seconds": round(seconds, 2),
-            "steps_per_second": round(self.env_steps / seconds, 1),
-            "steps": self.plan.steps,
-            "max_moves": config.max_moves,
-            "reading": config.reading if isinstance(config, Config) and goal_number(config.task) else None,
-            **self.origins,
-            "device": device,
-        }
-        self.folder.write("summary.json", summary)
-
-    def _restore(self, saved: dict[str, Any]) -> None:
-        self.random.bit_generator.state, self._moves = saved["random"], saved["moves"].copy()
-        self.counts, self._unlogged, self._earlier_seconds = saved["counts"], saved["unlogged"], saved["seconds"]
-        self.last_scores.extend(saved["last_scores"])
-        if self.shaper:
-            self.shaper.load_state_dict(saved["shaper"])
-
-    def _statistics(self) -> dict[str, Any]:
-        episodes, successes = self.counts["episodes"], self.counts["successes"]
-        return self.counts | {
-            "success_rate": successes / max(episodes, 1),
-            "score_last100": float(np.mean(self.last_scores)) if episodes else None,
-            "score_max": min(successes, 1),
-        }
-
-    def _log(self) -> None:
         if self._unlogged:
-            means = {name: float(np.mean([own[name] for own in self._unlogged])) for name in self._unlogged[0]}
-            self.folder.append("metrics.jsonl", self._statistics() | {"seconds": round(self.seconds, 2)} | means)
-            self._unlogged = []
-
-    def _diverged(self, what: str) -> UserError:
-        return UserError(
-            f"Training diverged: {what} is not finite at update {self.counts['updates']}. No checkpoint in "
-            f"{self.folder.path} was replaced. Try a lower --learning-rate."
+            self._log()
+        config = self.config
+        method = config.method if isinstance(config, Config) else "initialisation"
+        self._conclude(
+            {"game": GAME, "task": self.plan.task.name, "method": method, "preset": method, "seed": config.seed},
+            steps=self.plan.steps,
+            max_moves=config.max_moves,
+            reading=config.reading if isinstance(config, Config) and goal_number(config.task) else None,
+            **self._origins,
+            device=device,
         )
+
+    def _shaper_for(self, guide: Guide | None) -> Shaper | None:
+        return guide and Shaper(guide, self.config.num_envs, self.config.discount)
+
+    def _check_folder(self) -> None:
+        fit_to_folder(self.config, self.plan.task, self.folder)
+
+    def _describe(self) -> None:
+        describe(self.plan)

@@ -1,6 +1,5 @@
 """`train`: from configurations to finished run folders, by way of R, H and SSI where they are missing."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -19,9 +18,7 @@ from abstract_play.hints.run import Outfit, Run
 from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.compile_cache import compile_cache
 from abstract_play.runs.progress import progress
-from abstract_play.runs.stopping import deferred_signals
-
-_SECONDS_TO_SAVE = 2
+from abstract_play.runs.stopping import deadline_after, deferred_signals
 
 
 def train(config: Config) -> dict[str, Any]:
@@ -34,7 +31,7 @@ def train(config: Config) -> dict[str, Any]:
 
 def train_together(configs: Sequence[Config]) -> list[dict[str, Any]]:
     """Trains several runs: on a CPU in turn, and on an accelerator in one program. The first gives `minutes`."""
-    deadline = _deadline(configs[0])
+    deadline = deadline_after(configs[0].minutes, time.monotonic())
     plans = [plan_task(config) for config in configs]
     if len({plan.folder.path.resolve() for plan in plans}) < len(plans):
         raise UserError("Two of these runs have the same folder. Give each its own `out`.")
@@ -53,7 +50,7 @@ def train_together(configs: Sequence[Config]) -> list[dict[str, Any]]:
 
 def initialise(config: Training) -> dict[str, Any]:
     """Runs or resumes SSI alone, in the user's cache, and returns its summary."""
-    deadline = _deadline(config)
+    deadline = deadline_after(config.minutes, time.monotonic())
     with prepared_process(config.compile_cache):
         plan = methods.plan_ssi(config)
         _train([plan], deadline)
@@ -65,11 +62,6 @@ def prepared_process(cache: bool = True) -> Iterator[None]:
     require_extra()
     with compile_cache(cache), reuse_freed_memory():
         yield
-
-
-def _deadline(config: Training) -> float:
-    seconds = 60 * config.minutes if config.minutes else math.inf
-    return time.monotonic() + seconds - min(_SECONDS_TO_SAVE, seconds / 10)
 
 
 def _train(plans: Sequence[Plan], deadline: float) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 import sys
 import threading
@@ -10,18 +11,25 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 
 from abstract_play.errors import UserError
+from abstract_play.runs.folder import RunFolder, unwritable
 
 _KEPT = 2  # The one before the latest is there in case the latest is damaged.
+_CHECKSUMS = "checksums.json"
+_ROOM_FOR_METADATA = 2**20
 _ONE_AT_A_TIME = threading.Lock()  # Orbax keeps the state of a save in the process, so two at once corrupt each other.
 
 
 class Checkpoints:
-    """The folder `checkpoints/STEP` of a run, for the latest two steps."""
+    """The folder `checkpoints/STEP` of a run, for the latest two steps.
+
+    When Orbax fails, the reads or writes that it abandons each print a traceback. So room and damage are checked first.
+    """
 
     def __init__(self, run: Path) -> None:
         self.path = run.absolute() / "checkpoints"
@@ -48,6 +56,7 @@ class Checkpoints:
         damaged = []
         for step in self.steps():
             try:
+                _verify(RunFolder(self.path / str(step)))
                 with _orbax() as orbax:
                     state = _join(orbax.load(self.path / str(step)))
             except Exception:  # Damage surfaces as almost any error, from Orbax, TensorStore or the JSON reader.
@@ -60,20 +69,41 @@ class Checkpoints:
             raise UserError(f"Every checkpoint in {self.path} is damaged.")
         return None
 
+    def set_aside_after(self, step: int) -> None:
+        """For a run that goes on from `step`. A later checkpoint that could not be read no longer fits its logs."""
+        for later in (own for own in self.steps() if own > step):
+            (self.path / str(later)).rename(self.path / f"{later}.damaged")
+
     def _write(self, step: int, state: dict[str, Any]) -> None:
         # What lies at or after this step is a damaged checkpoint, or one that a killed process left unfinished.
         earlier = [str(own) for own in self.steps() if own < step]
         for path in self.path.glob("[0-9]*"):
             if path.name not in earlier:
                 shutil.rmtree(path)
+        folder, arrays = RunFolder(self.path / str(step)), _split(state)
         try:
+            with TemporaryFile(dir=self.path.parent) as trial:
+                os.posix_fallocate(trial.fileno(), 0, _ROOM_FOR_METADATA + sum(own.nbytes for own in arrays.values()))
             with _orbax() as orbax:
-                orbax.save(self.path / str(step), _split(state))
+                orbax.save(folder.path, arrays)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-            cause = str(error).partition("\n")[0][:200]
-            raise UserError(f"Could not write a checkpoint to {self.path}: {cause}") from error
+            for path in self.path.glob(f"{step}.*"):
+                shutil.rmtree(path, ignore_errors=True)
+            raise unwritable(self.path, error) from error
+        folder.write(_CHECKSUMS, _checksums(folder.path))
         for name in earlier[_KEPT - 1 :]:
             shutil.rmtree(self.path / name)
+
+
+def _checksums(folder: Path) -> dict[str, int]:
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): zlib.crc32(path.read_bytes()) for path in files}
+
+
+def _verify(folder: RunFolder) -> None:
+    """The list is written last and may be missing. The arrays have checksums of their own too."""
+    if (folder.path / _CHECKSUMS).exists() and not folder.read(_CHECKSUMS).items() <= _checksums(folder.path).items():
+        raise ValueError("a file has changed")
 
 
 @contextmanager

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import jax
-import pooch
 from jax.experimental.compilation_cache import compilation_cache
+
+from abstract_play.downloads import user_cache
 
 
 @contextmanager
 def compile_cache(wanted: bool = True) -> Iterator[None]:
     """Turns on JAX's persistent cache for this block, unless the user has set one up."""
     settings = {
-        "jax_compilation_cache_dir": str(pooch.os_cache("abstract-play") / "compiled"),
+        "jax_compilation_cache_dir": str(user_cache() / "compiled"),
         "jax_persistent_cache_min_compile_time_secs": 0.2,
     }
     before = {name: getattr(jax.config, name) for name in settings}

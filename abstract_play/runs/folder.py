@@ -4,9 +4,11 @@ import fcntl
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+import sys
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -14,11 +16,13 @@ from typing import Any
 
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import SUITE, StoryFile, find_story
+from abstract_play.runs.progress import printable
 
 FORMAT_VERSION = 1
 LOGS = ("metrics.jsonl", "episodes.jsonl")
 _PACKAGES = ("abstract-play", "jax", "flax", "optax", "orbax-checkpoint", "numpy")
 _STORY = "story"
+_MOST_JSON_BYTES = 2**22
 
 
 class RunFolder:
@@ -43,7 +47,25 @@ class RunFolder:
         return found
 
     def summary(self) -> dict[str, Any] | None:
-        return self.read("summary.json") if (self.path / "summary.json").exists() else None
+        if not (path := self.path / "summary.json").exists():
+            return None
+        found = self.read(path.name)
+        if not (type(found.get("env_steps")) is int and type(found.get("seconds")) in (int, float)):
+            raise UserError(f"{path} is damaged. Remove it, and the command that trained the run writes it again.")
+        return found
+
+    def settings_of(self, agent: str) -> dict[str, Any]:
+        if (description := self.description())["agent"] != agent:
+            raise UserError(f"{self.path} holds a run of another agent, {description['agent'][:40]!r}.")
+        return description["settings"]
+
+    def check_same_run(self, stored: dict[str, Any], wanted: dict[str, Any], may_differ: Collection[str]) -> None:
+        for name, value in wanted.items():
+            if name not in may_differ and value != stored.get(name):
+                raise self.holds_another_run(f"its {name} is {stored.get(name)}, not {value}")
+
+    def holds_another_run(self, difference: str) -> UserError:
+        return UserError(f"{self.path} holds a different run: {difference}. Choose another --out.")
 
     def story(self) -> StoryFile:
         """The game that the run was trained on."""
@@ -90,21 +112,21 @@ class RunFolder:
         _write_atomically(self.path / name, json.dumps(contents, indent=2).encode() + b"\n")
 
     def append(self, log: str, record: dict[str, Any]) -> None:
-        with (self.path / log).open("a") as file:
+        with _writing(self.path / log), (self.path / log).open("a") as file:
             file.write(json.dumps(record) + "\n")
 
     def records(self, log: str) -> list[dict[str, Any]]:
         """A log's finished lines."""
         try:
             return [json.loads(line) for line in (self.path / log).read_bytes().split(b"\n")[:-1]]
-        except ValueError:
+        except (ValueError, RecursionError):
             raise UserError(f"{self.path / log} is damaged: a line is not JSON.") from None
 
     def log_sizes(self) -> dict[str, int]:
         """Each log's length, once it is safely on disk. A checkpoint stores these."""
         sizes = {}
         for log in LOGS:
-            with (self.path / log).open("ab") as file:
+            with _writing(self.path / log), (self.path / log).open("ab") as file:
                 os.fsync(file.fileno())
                 sizes[log] = file.tell()
         return sizes
@@ -112,9 +134,15 @@ class RunFolder:
     def rewind_logs(self, sizes: dict[str, int]) -> None:
         """Drops the lines written after a checkpoint, because the resumed run writes them again."""
         for log, size in self.log_sizes().items():
-            os.truncate(self.path / log, min(size, sizes.get(log, 0)))
+            path, kept = self.path / log, sizes.get(log, 0)
+            if size < kept:
+                print(printable(f"{path} has lost lines from before the checkpoint."), file=sys.stderr)
+                kept = path.read_bytes().rfind(b"\n") + 1
+            os.truncate(path, kept)
 
     def read(self, name: str) -> dict[str, Any]:
+        if (self.path / name).stat().st_size > _MOST_JSON_BYTES:
+            raise UserError(f"{self.path / name} is damaged: it is larger than {_MOST_JSON_BYTES >> 20} MiB.")
         try:
             contents = json.loads((self.path / name).read_bytes())
         except (ValueError, RecursionError):
@@ -122,6 +150,20 @@ class RunFolder:
         if not isinstance(contents, dict):
             raise UserError(f"{self.path / name} is damaged: it is not a JSON object.")
         return contents
+
+
+def unwritable(path: Path, error: Exception) -> UserError:
+    code = re.search(r"os_error_code='(\d+)'", str(error))  # as TensorStore words it
+    cause = os.strerror(int(code[1])) if code else getattr(error, "strerror", None) or str(error)[:200]
+    return UserError(f"Could not write {path}: {cause}. Once that is mended, the same command resumes.")
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise unwritable(path, error) from error
 
 
 def _commit() -> dict[str, str]:
@@ -135,7 +177,7 @@ def _commit() -> dict[str, str]:
 
 def _write_atomically(path: Path, contents: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
+    with _writing(path), partial.open("wb") as file:
         file.write(contents)
         file.flush()
         os.fsync(file.fileno())

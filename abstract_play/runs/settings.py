@@ -1,6 +1,7 @@
 """Checks an agent's settings against their annotations."""
 
 import math
+import reprlib
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -16,7 +17,7 @@ def check_fields(settings: Any, ranges: Ranges) -> None:
 
     Numbers are positive and finite, unless they are weights or `ranges` has their least and greatest values.
     """
-    for field in fields(settings):
+    for field in (field for field in fields(settings) if field.type is not Any):
         object.__setattr__(settings, field.name, checked(field.name, getattr(settings, field.name), field.type, ranges))
 
 
@@ -24,7 +25,7 @@ def checked(name: str, value: Any, annotation: Any, ranges: Ranges) -> Any:
     options = [inner for option in get_args(annotation) or [annotation] for inner in get_args(option) or [option]]
     if hasattr(value, "__fspath__"):
         value = str(value)
-    elif hasattr(value, "item"):  # A NumPy scalar, as from a grid of settings.
+    elif getattr(value, "size", None) == 1:  # A NumPy scalar, as from a grid of settings.
         value = value.item()
     if isinstance(value, str) and value in options:
         return value
@@ -36,7 +37,7 @@ def checked(name: str, value: Any, annotation: Any, ranges: Ranges) -> Any:
         value = float(value)
     if type(value) not in options:
         allowed = [getattr(option, "__name__", option) for option in options if option is not type(None)]
-        raise UserError(f"{name} must be {' or '.join(allowed)}, not {value!r}")
+        raise UserError(f"{name} must be {' or '.join(allowed)}, not {reprlib.repr(value)}")
     if type(value) in (int, float):
         if not -math.inf < value < math.inf:
             raise UserError(f"{name} must be finite, not {value}")

@@ -1,10 +1,19 @@
-"""Lets a run save before Ctrl-C or SIGTERM takes effect."""
+"""Lets a run save before its time is up, and before Ctrl-C or SIGTERM takes effect."""
 
+import math
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+
+_SECONDS_TO_SAVE = 2
+
+
+def deadline_after(minutes: float | None, started: float) -> float:
+    """When training must stop, to have saved within `minutes`."""
+    seconds = 60 * minutes if minutes else math.inf
+    return started + seconds - min(_SECONDS_TO_SAVE, seconds / 10)
 
 
 @contextmanager

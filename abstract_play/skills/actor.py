@@ -1,10 +1,10 @@
 """Plays one seed's games and fills its replay. NumPy only: the Q-values come from an engine."""
 
-from collections import deque
 from typing import Any
 
 import numpy as np
 
+from abstract_play.runs.scores import Scores
 from abstract_play.skills.config import Config
 from abstract_play.skills.replay import FIELDS, Memory, Replay, Situations, Transitions
 from abstract_play.text.store import TextStore
@@ -39,9 +39,7 @@ class Actor:
         self.random = np.random.default_rng(config.seed)
         self.memory = Memory(TextStore(config.max_words, config.max_vocabulary))
         self.replay = Replay(config)
-        self.env_steps = self.episodes = 0
-        self.last_scores: deque[int] = deque(maxlen=100)
-        self.score_max = 0
+        self.env_steps, self.scores = 0, Scores()
         self._so_far: list[list[Transitions]] = [[] for _ in range(config.num_envs)]  # Each open episode.
 
     def reset(self) -> None:
@@ -82,9 +80,7 @@ class Actor:
 
     def statistics(self) -> dict[str, Any]:
         return {
-            "episodes": self.episodes,
-            "score_last100": float(np.mean(self.last_scores)) if self.last_scores else None,
-            "score_max": self.score_max,
+            **self.scores.statistics(),
             "vocabulary": len(self.memory.store.word_ids),
             **self.memory.store.counts,
             **self.pool.faults,
@@ -97,15 +93,14 @@ class Actor:
         skills, expired = skills.copy(), np.asarray(info["moves"]) % self.config.skill_steps == 0
         skills[expired] = draw_skills(self.config, self.random, int(expired.sum()))
         self.situations = Situations(np.array(states, np.int32), np.array(actions, np.int32), skills)
-        self.score_max = max(self.score_max, int(max(info["score"])))
+        self.scores.see(int(max(info["score"])))
 
     def _end_episode(self, env: int, final: dict[str, Any], terminated: bool) -> dict[str, Any]:
         score = int(final["score"][env])
         self.replay.end_episode(Transitions(*map(np.array, zip(*self._so_far[env], strict=True))), score)
         self._so_far[env] = []
-        self.episodes += 1
-        self.last_scores.append(score)
-        self.score_max = max(self.score_max, score)
+        self.scores.see(score)
+        self.scores.end_episode(score)
         return {
             "env_steps": self.env_steps,
             "score": score,
@@ -125,9 +120,7 @@ class Actor:
             "situations": self.situations._asdict(),
             "open_episodes": [[[value.tolist() for value in step] for step in episode] for episode in self._so_far],
             "env_steps": self.env_steps,
-            "episodes": self.episodes,
-            "last_scores": list(self.last_scores),
-            "score_max": self.score_max,
+            **self.scores.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -137,5 +130,5 @@ class Actor:
         self.replay.load_state_dict(state["replay"])
         self.situations = Situations(**state["situations"])
         self._so_far = [[Transitions(*map(np.array, step)) for step in episode] for episode in state["open_episodes"]]
-        self.env_steps, self.episodes, self.score_max = state["env_steps"], state["episodes"], state["score_max"]
-        self.last_scores.extend(state["last_scores"])
+        self.env_steps = state["env_steps"]
+        self.scores.load_state_dict(state)

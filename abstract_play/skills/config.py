@@ -1,12 +1,13 @@
 """Every setting of a run. Importing this module does not import JAX."""
 
 import math
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from abstract_play.errors import UserError
 from abstract_play.runs.settings import check_fields
+from abstract_play.skills.extra_losses import checked_losses
 
 _PAPER = {
     "actions": "fast",
@@ -126,6 +127,8 @@ class Config:
     """Weight of DIAYN's discriminator loss. Above 0, DIAYN's bonus is also added to the reward."""
     imitation_weight: float | None = None
     """For explore: weight of the cross-entropy of its routes' commands."""
+    extra_losses: Any = ()
+    """Losses of your own, each with its weight, as in {smoothness: 0.1}. Each is a function of `Features`."""
     q_error: Literal["squared", "huber"] | None = None
     """How the temporal-difference error is penalised."""
     redundancy: float = 0.005
@@ -187,6 +190,8 @@ class Config:
 
     def __post_init__(self) -> None:
         check_fields(self, _RANGES)
+        built_in = [name.removesuffix("_weight") for name in vars(self) if name.endswith("_weight")]
+        object.__setattr__(self, "extra_losses", checked_losses(self.extra_losses, taken=[*built_in, "all"]))
         if self.replay_size - self.best_size < self.batch_size:
             raise UserError("replay_size is too small: outside its best_share it must hold at least batch_size")
 
@@ -230,12 +235,13 @@ class Config:
                 raise UserError(f"{name} has no effect with the {self.preset} preset")
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"out": None if self.out is None else str(self.out)}
+        losses = {loss.label: loss.weight for loss in self.extra_losses}
+        return vars(self) | {"out": None if self.out is None else str(self.out), "extra_losses": losses}
 
     @classmethod
     def from_json(cls, settings: dict[str, Any]) -> "Config":
         if unknown := settings.keys() - {field.name for field in fields(cls)}:
-            raise UserError(f"this version of abstract-play has no setting {min(unknown)!r}")
+            raise UserError(f"this version of abstract-play has no setting {min(unknown)[:40]!r}")
         return cls(**settings)
 
 
@@ -244,15 +250,22 @@ def _weights(config: Config) -> dict[str, float]:
         name.removesuffix("_weight"): value
         for name, value in vars(config).items()
         if name.endswith("_weight") and value
-    }
+    } | {loss.name: loss.weight for loss in config.extra_losses}
 
 
 # Numbers are positive and finite unless they are weights or are listed here, as (least, greatest).
 _RANGES = {
     "seed": (0, 2**32 - 1),
     "game_seed": (0, 2**31 - 1),
-    "workers": (0, math.inf),
-    "batch_size": (2, math.inf),
+    "seeds": (1, 4096),
+    "workers": (0, 4096),
+    "num_envs": (1, 4096),
+    "embedding_size": (1, 8192),
+    "hidden_size": (1, 8192),
+    "skill_size": (1, 8192),
+    "batch_size": (2, 2**16),
+    "replay_size": (1, 10**8),
+    "updates_per_dispatch": (1, 4096),
     "max_vocabulary": (16, math.inf),
     "redundancy": (0, math.inf),
     "final_epsilon": (0, 1),

@@ -11,10 +11,10 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from abstract_play.optimiser import LearnerState, Params
 from abstract_play.skills import batches, learner
 from abstract_play.skills.batches import Tables, Widths
 from abstract_play.skills.config import PER_CALL, Config
-from abstract_play.skills.learner import LearnerState, Params
 from abstract_play.skills.replay import Memory, Replay, Situations, Transitions
 from abstract_play.text.capacity import Capacities, power_of_two
 from abstract_play.text.compiling import compiler_options

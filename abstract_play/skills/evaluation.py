@@ -12,14 +12,14 @@ import numpy as np
 from abstract_play.errors import UserError
 from abstract_play.games.env import TextGame
 from abstract_play.games.memory import Memory as SearchMemory
-from abstract_play.runs.checkpoints import Checkpoints
+from abstract_play.optimiser import LearnerState
 from abstract_play.runs.compile_cache import compile_cache
 from abstract_play.runs.folder import RunFolder
+from abstract_play.runs.run import latest_checkpoint
 from abstract_play.skills.actor import draw_skills
 from abstract_play.skills.config import Config
 from abstract_play.skills.engines import Engine, make_engine
 from abstract_play.skills.history import History
-from abstract_play.skills.learner import LearnerState
 from abstract_play.skills.plan import stored_config
 from abstract_play.skills.replay import Memory, Situations
 from abstract_play.skills.transcript import transcript_of
@@ -101,11 +101,7 @@ def greedy_episodes(policy: Policy, games: Sequence[TextGame], seed: int) -> lis
 
 def load_checkpoint(folder: RunFolder) -> tuple[Config, dict[str, Any]]:
     """A run's settings, as they apply on this machine, and its latest checkpoint."""
-    config = replace(stored_config(folder), kernel="auto")
-    saved = Checkpoints(folder.path).load()
-    if saved is None:
-        raise UserError(f"{folder.path} has no checkpoint yet.")
-    return config, saved
+    return replace(stored_config(folder), kernel="auto"), latest_checkpoint(folder)
 
 
 def load_policy(run: str | os.PathLike[str]) -> Policy:

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from abstract_play.errors import UserError
+from abstract_play.optimiser import LearnerState, Params
 from abstract_play.runs.folder import RunFolder
 from abstract_play.runs.settings import checked
 from abstract_play.skills import learner
@@ -30,7 +31,7 @@ _MOST_WORDS = 30
 
 class Trained(NamedTuple):
     config: Config
-    params: learner.Params
+    params: Params
     memory: Memory
     replay: Replay
 
@@ -39,7 +40,7 @@ def open_run(run: str | os.PathLike[str]) -> Trained:
     config, saved = load_checkpoint(RunFolder(run))
     memory, replay = Memory.from_state_dict(config, saved["actor"]["memory"]), Replay(config)
     replay.load_state_dict(saved["actor"]["replay"])
-    state = learner.LearnerState(**saved["learner"]["state"])
+    state = LearnerState(**saved["learner"]["state"])
     capacity = learner.vocabulary_capacity(config, len(memory.store.word_ids))
     return Trained(config, jax.device_put(learner.grown(state, config, config.seed, capacity).params), memory, replay)
 
@@ -112,7 +113,7 @@ def _on_recent_transitions(
     drawn = replay.table.take(rows[: checked("count", count, int, {})])
 
     @jax.jit
-    def apply(params: learner.Params, batch: Batch) -> Any:
+    def apply(params: Params, batch: Batch) -> Any:
         return function(Features(Agent(config, learner.capacity_of(params)).bind({"params": params}), batch, []))
 
     return drawn, jax.device_get(apply(params, pack_batch(memory, drawn, [], Capacities())))

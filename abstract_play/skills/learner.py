@@ -1,14 +1,13 @@
 """The pure functions of learning: initial weights, Q-values, and one update with every loss."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 
+from abstract_play.optimiser import LearnerState, Params, adam_step, untrained
 from abstract_play.skills.batches import Batch, Choices, Tables, Widths, decoding_terms, pad_batch
 from abstract_play.skills.config import Config
 from abstract_play.skills.networks import Agent
@@ -16,15 +15,6 @@ from abstract_play.skills.objective import weighted_loss
 from abstract_play.skills.replay import Transitions
 from abstract_play.text.capacity import power_of_two
 from abstract_play.text.modules import initial_weights
-
-Params = dict[str, Any]
-
-
-class LearnerState(NamedTuple):
-    params: Params
-    mean: Params  # Adam's moments of the gradient.
-    square: Params
-    count: Any  # [] Updates so far.
 
 
 def vocabulary_capacity(config: Config, words: int) -> int:
@@ -37,8 +27,7 @@ def capacity_of(params: Params) -> int:
 
 
 def initial_state(config: Config, seed: int, capacity: int) -> LearnerState:
-    params = initial_weights(_parameter_shapes(config, capacity), seed)
-    return LearnerState(params, *(jax.tree.map(np.zeros_like, params) for _ in range(2)), np.zeros((), np.int32))  # type: ignore[call-arg]
+    return untrained(initial_weights(_parameter_shapes(config, capacity), seed))
 
 
 def grown(state: LearnerState, config: Config, seed: int, capacity: int) -> LearnerState:
@@ -49,7 +38,12 @@ def grown(state: LearnerState, config: Config, seed: int, capacity: int) -> Lear
     def extend(old: Array, fresh: np.ndarray) -> np.ndarray:
         return np.array(old) if old.shape == fresh.shape else np.concatenate([old, fresh[len(old) :]])
 
-    return jax.tree.map(extend, state, initial_state(config, seed, capacity))
+    # Only these grow. A stored run's extra losses may have made others, which its settings alone cannot.
+    trees = [
+        old | {name: jax.tree.map(extend, old[name], fresh[name]) for name in old.keys() & {"words", "decoders"}}
+        for old, fresh in zip(state[:3], initial_state(config, seed, capacity)[:3], strict=True)
+    ]
+    return LearnerState(*trees, count=state.count)  # type: ignore[misc]
 
 
 def q_values(config: Config, params: Params, choices: Choices) -> Array:
@@ -67,14 +61,8 @@ def update(config: Config, state: LearnerState, batch: Batch) -> tuple[LearnerSt
     """One step of Adam on the clipped gradient. Also returns the figures that `metric_names` names."""
     gradient, values = jax.grad(loss, argnums=2, has_aux=True)(config, config.weights, state.params, batch)
     assert config.learning_rate is not None
-    with jax.named_scope("optimiser"):
-        norm = optax.tree.norm(gradient)
-        gradient = optax.tree.scale(jnp.minimum(1, config.max_gradient_norm / norm), gradient)
-        moments = optax.ScaleByAdamState(state.count, state.mean, state.square)
-        direction, adam = optax.scale_by_adam().update(gradient, moments)
-        params = optax.tree.add_scale(state.params, -config.learning_rate, direction)
-    metrics = jnp.stack([*(values[name] for name in config.weights), norm])
-    return LearnerState(params, adam.mu, adam.nu, adam.count), metrics  # type: ignore[attr-defined]
+    state, norm = adam_step(state, gradient, config.learning_rate, config.max_gradient_norm)
+    return state, jnp.stack([*(values[name] for name in config.weights), norm])
 
 
 def metric_names(config: Config) -> list[str]:
@@ -87,7 +75,9 @@ def _parameter_shapes(config: Config, capacity: int) -> Params:
         tables = Tables(*[jnp.zeros(2, jnp.int32)] * 4)
         transitions = Transitions.zeros((2,), config.skill_width)
         batch = pad_batch(tables, transitions, decoding_terms(config.weights), 1, Widths(1, 1, 1))
-        weights = config.weights | {"q": 1.0}  # Acting needs the Q head even if it is not trained.
+        absent = {loss.name for loss in config.extra_losses if loss.function is None}
+        weights = {name: weight for name, weight in config.weights.items() if name not in absent}
+        weights |= {"q": 1.0}  # Acting needs the Q head even if it is not trained.
         return Agent(config, capacity).init(jax.random.key(0), batch, weights, method=weighted_loss)["params"]
 
     return jax.eval_shape(initialise)

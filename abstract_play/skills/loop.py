@@ -1,6 +1,5 @@
 """The host loop. The device always has an update queued, so the games, batches and logs run beside it."""
 
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -9,7 +8,9 @@ import jax
 import numpy as np
 
 from abstract_play.games.env import TextGame
+from abstract_play.optimiser import LearnerState
 from abstract_play.runs.progress import Report
+from abstract_play.runs.scores import latest_mean
 from abstract_play.skills import learner
 from abstract_play.skills.engines import make_engine
 from abstract_play.skills.evaluation import Policy, greedy_episodes
@@ -27,7 +28,7 @@ class Loop:
         self.memories = [actor.memory for actor in self.actors]
         seeds = [run.config.seed for run in runs]
         states = [
-            learner.LearnerState(**own["state"])
+            LearnerState(**own["state"])
             if own
             else learner.initial_state(self.config, seed, learner.vocabulary_capacity(self.config, 0))
             for own, seed in zip(saved, seeds, strict=True)
@@ -41,7 +42,7 @@ class Loop:
 
     def train(self, should_stop: Callable[[], bool], report: Report) -> None:
         """Runs to the budget of steps, or until told to stop, and saves."""
-        config, last_save, rounds = self.config, time.monotonic(), 0
+        config, rounds = self.config, 0
         assert config.steps is not None
         with ExitStack() as tracing:
             while self.actors[0].env_steps < config.steps and not should_stop():
@@ -53,11 +54,9 @@ class Loop:
                     tracing.close()
                 self._round()
                 rounds += 1
-                if time.monotonic() - last_save > 60 * config.checkpoint_minutes:
+                if self.runs[0].is_due_to_save:
                     self._save()
-                    last_save = time.monotonic()
-                scores = [score for actor in self.actors for score in actor.last_scores]
-                report(self.actors[0].env_steps, sum(scores) / len(scores) if scores else None)
+                report(self.actors[0].env_steps, latest_mean(actor.scores for actor in self.actors))
         self._save()
         finished = self.actors[0].env_steps >= config.steps
         greedy = self._evaluate() if finished else [None] * len(self.runs)
@@ -85,7 +84,7 @@ class Loop:
                     raise run.diverged("a Q-value")
                 run.actor.begin_step(own)
             for run in self.runs:
-                run.finish_step()
+                run.note_episodes(run.actor.finish_step())
 
         evaluating = self.updates // config.evaluate_every > before // config.evaluate_every
         if evaluating or self.updates // config.log_every > before // config.log_every:
@@ -112,6 +111,4 @@ class Loop:
     def _save(self) -> None:
         self._collect(len(self._pending))
         for run, state in zip(self.runs, self.engine.states(), strict=True):
-            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
-                raise run.diverged("a weight")
-            run.save({"state": state._asdict(), "capacities": dict(self.engine.capacities)})
+            run.save(learner={"state": state._asdict(), "capacities": dict(self.engine.capacities)})

@@ -63,6 +63,10 @@ class Agent(nn.Module):
         states, commands = self.encode(choices.texts)
         return self.values(states, commands, choices)
 
+    @nn.compact
+    def extra_head(self, name: str, outputs: int, *inputs: Array) -> Array:
+        return Mlp(self.config.hidden_size, outputs, name=name)(*inputs)
+
     def encode(self, texts: Texts) -> tuple[Array, Array]:
         """State vectors [N, H] and command vectors [U, H]."""
         *fields, commands = self.encoders(self.words.embedding, texts)

@@ -1,4 +1,4 @@
-"""The named terms of the loss. To add one, write a function here with `@term` and give `Config` its `NAME_weight`."""
+"""The named terms of the loss. Each has a `NAME_weight` in `Config`, and a user's own come in `extra_losses`."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from abstract_play.errors import UserError
 from abstract_play.skills import losses
 from abstract_play.skills.batches import Batch, decoding_terms
 from abstract_play.skills.networks import Agent
@@ -21,6 +22,11 @@ class Features:
         self.state, self.next_state = jnp.split(states, 2)  # [B, H] each
         self.action = self.commands[batch.action]  # [B, H]
         self.skill = batch.choices.skill  # [B, Z]
+        self.reward = batch.reward  # [B]
+
+    def head(self, name: str, outputs: int, *inputs: Array) -> Array:
+        """A network of an extra loss's own, from `inputs` [B, ...] to [B, outputs]. One name shares one network."""
+        return self.agent.extra_head(f"extra_{name}", outputs, *inputs)
 
     @cached_property
     def codes(self) -> tuple[Array, Array]:
@@ -113,5 +119,9 @@ def imitation(features: Features) -> Array:
 def weighted_loss(agent: Agent, batch: Batch, weights: dict[str, float]) -> tuple[Array, dict[str, Array]]:
     """The weighted sum of the terms in `weights`, and each term's value. `agent` is bound to its parameters."""
     features = Features(agent, batch, list(weights))
-    values = {name: jax.named_call(TERMS[name], name=name)(features) for name in weights}
+    terms = TERMS | {loss.name: loss.function for loss in agent.config.extra_losses}
+    values = {name: jax.named_call(terms[name], name=name)(features) for name in weights}
+    for name, value in values.items():
+        if getattr(value, "shape", None) != ():
+            raise UserError(f"The loss {name} must return one number, such as a mean, not {value}.")
     return jnp.asarray(sum(weights[name] * value for name, value in values.items())), values

@@ -7,6 +7,7 @@ from abstract_play.errors import UserError
 from abstract_play.games.catalogue import BUNDLED, StoryFile
 from abstract_play.runs.folder import RunFolder
 from abstract_play.skills.config import BUNDLED_STEPS, PAPER_STEPS, PER_CALL, Config
+from abstract_play.skills.extra_losses import require_functions
 
 AGENT = "skills"
 
@@ -14,6 +15,7 @@ AGENT = "skills"
 def plan_runs(config: Config, story: StoryFile) -> list[Config]:
     """A complete configuration for each seed. Writes nothing, and refuses folders that hold anything else."""
     config = replace(config.resolved(), game=str(story.path))
+    require_functions(config.extra_losses)
     name = f"{story.name}-{config.preset}"
     if config.seeds == 1:
         return [fit_to_folder(replace(config, out=config.out or Path("runs", f"{name}-seed{config.seed}")), story)]
@@ -35,15 +37,9 @@ def fit_to_folder(config: Config, story: StoryFile) -> Config:
     config = replace(
         config, steps=config.steps or stored.steps, epsilon_steps=config.epsilon_steps or stored.epsilon_steps
     )
-    differences = [
-        f"its {name} is {getattr(stored, name)}, not {value}"
-        for name, value in vars(config).items()
-        if name not in PER_CALL and value != getattr(stored, name)
-    ]
     if description["game_sha256"] != story.sha256:
-        differences.insert(0, f"its story file is {description['game']} ({description['game_sha256'][:8]})")
-    if differences:
-        raise UserError(f"{folder.path} holds a different run: {differences[0]}. Choose another --out.")
+        raise folder.holds_another_run(f"its story file is {description['game']} ({description['game_sha256'][:8]})")
+    folder.check_same_run(stored.to_json(), config.to_json(), PER_CALL)
     return config
 
 
@@ -62,10 +58,8 @@ def folder_of(config: Config) -> RunFolder:
 
 
 def stored_config(folder: RunFolder) -> Config:
-    description = folder.description()
-    if description["agent"] != AGENT:
-        raise UserError(f"{folder.path} holds a run of another agent, {description['agent']!r}.")
+    settings = folder.settings_of(AGENT)
     try:
-        return Config.from_json(description["settings"]).resolved()
+        return Config.from_json(settings).resolved()
     except UserError as error:
         raise UserError(f"{folder.path / 'config.json'} is not usable: {error}") from None

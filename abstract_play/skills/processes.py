@@ -1,29 +1,25 @@
-"""Trains runs in processes of their own. For seeds on a CPU, that beats `vmap`, which would undo the packing.
+"""Trains runs in processes of their own. For seeds on a CPU, that beats `vmap`, which would undo the packing."""
 
-The parent writes a child's settings to its standard input, and closes that to make it save and stop. So a child also
-stops if its parent is killed. The child writes its progress as JSON lines.
-"""
-
-import json
 import math
 import os
 import signal
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from multiprocessing.connection import Connection
 from typing import Any
 
+import cloudpickle
+
+from abstract_play.children import Child, usable_cores
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.pool import usable_cores
 from abstract_play.runs.progress import Report
-from abstract_play.runs.stopping import deferred_signals
+from abstract_play.runs.stopping import deadline_after, deferred_signals
 from abstract_play.skills.config import Config
-from abstract_play.skills.train import deadline_of, train_together
+from abstract_play.skills.train import train_together
 
 # Several processes share the cores, or an accelerator's memory.
 _SHARING = {"PJRT_NPROC": "1", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
@@ -65,25 +61,21 @@ def train_in_processes(
 def stop(children: Sequence["TrainingProcess"]) -> None:
     """Returns once they have all saved."""
     for child in children:
-        child.process.stdin.close()
+        child.post(None)
     for child in children:
         child.reader.join()
 
 
-class TrainingProcess:
+class TrainingProcess(Child):
+    """It reports its progress, and any message after the settings makes it save and stop."""
+
     def __init__(self, config: Config, **environment: str) -> None:
+        sharing = {name: os.environ.get(name, value) for name, value in _SHARING.items()}
+        super().__init__(serve, **sharing, **environment, PYTHONPATH=os.pathsep.join(sys.path))
         self.config = config
         self.latest: dict[str, Any] = {"steps": 0, "score": None}
-        self.process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env=_SHARING | os.environ | environment | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            start_new_session=True,  # Ctrl-C reaches the parent alone, which then asks.
-        )
-        print(json.dumps(config.to_json()), file=self.process.stdin, flush=True)
-        self.reader = threading.Thread(target=self._read)
+        self.post(cloudpickle.dumps(config))  # It can send a loss that a script or a notebook defines.
+        self.reader = threading.Thread(target=self._read, daemon=True)
         self.reader.start()
 
     @property
@@ -101,39 +93,26 @@ class TrainingProcess:
         return self.latest.get("error", f"its process ended with status {status}") if status else None
 
     def _read(self) -> None:
-        with self.process.stdout as lines:
-            for line in lines:
-                self.latest |= json.loads(line)
+        while message := self.reply(None):
+            self.latest |= message
         self.process.wait()
-        self.process.stdin.close()
 
 
-def _serve() -> None:
-    started, config = time.monotonic(), Config.from_json(json.loads(sys.stdin.readline()))
-    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's notice is for the parent.
-    parent = os.dup(1)
-    os.dup2(2, 1)  # What libraries print must not mix with the reports.
-    listener = threading.Thread(target=os.read, args=(0, 1), daemon=True)
-    listener.start()
-
-    def tell(**message: Any) -> None:
-        with suppress(BrokenPipeError):  # The parent has gone, and the run must still be saved.
-            os.write(parent, json.dumps(message).encode() + b"\n")
-
+def serve(connection: Connection) -> None:
+    started = time.monotonic()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Slurm ends a job this way, and the run then saves.
+    os.dup2(2, 1)  # What a user's loss prints should be seen.
+    config = cloudpickle.loads(connection.recv())
     try:
         with deferred_signals() as signalled:
             train_together(
                 [config],
                 find_story(config.game),
                 started,
-                deadline_of(config, started),
-                lambda: signalled() or not listener.is_alive(),
-                lambda steps, score: tell(steps=steps, score=score),
+                deadline_after(config.minutes, started),
+                lambda: signalled() or connection.poll(),
+                lambda steps, score: connection.send({"steps": steps, "score": score}),
             )
     except (UserError, OSError) as error:
-        tell(error=str(error))
+        connection.send({"error": str(error)})
         sys.exit(1)
-
-
-if __name__ == "__main__":
-    _serve()

@@ -4,7 +4,8 @@ import math
 import os
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,28 +15,37 @@ import optax
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from abstract_play.errors import UserError
+from abstract_play.optimiser import Params
 from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.compile_cache import compile_cache
 from abstract_play.skills import learner
 from abstract_play.skills.batches import Batch, decoding_terms, pack_batch, plain_batch
 from abstract_play.skills.config import Config
 from abstract_play.skills.engines import kernel_for
+from abstract_play.skills.extra_losses import require_functions
 from abstract_play.skills.inspection import open_run
 from abstract_play.text.capacity import Capacities
 from abstract_play.text.compiling import compiler_options
 from abstract_play.text.tape import PackedTargets, PackedTexts
 
 
-def profile_losses(run: str | os.PathLike[str], repeats: int = 10) -> dict[str, dict[str, Any]]:
+def profile_losses(
+    run: str | os.PathLike[str], repeats: int = 10, extra_losses: Mapping[Any, float] | None = None
+) -> dict[str, dict[str, Any]]:
     """Takes the gradient of each weighted term alone, and of "all" together, on one batch from a run's checkpoint.
 
     Each entry has `loss`, `seconds` (the median of `repeats`), `flops`, `gradient_norm` and `gradient_norms` by module.
     Its `angles` to each entry's gradient are in degrees, over the weights that both reach.
     Every term needs the encoders, so their cost is in each entry, and the entries add up to more than "all".
+    A run that was trained with `extra_losses` needs them here too.
     """
     if repeats < 1:
         raise UserError(f"repeats must be at least 1, not {repeats}")
     config, params, memory, replay = open_run(run)
+    given = replace(config, extra_losses=extra_losses or config.extra_losses)
+    if given.to_json() != config.to_json():
+        raise UserError(f"{run} was trained with other extra losses: {config.to_json()['extra_losses']}.")
+    require_functions((config := given).extra_losses)
     transitions = replay.table.take(replay.sample(np.random.default_rng(0), config.batch_size))
 
     profile: dict[str, dict[str, Any]] = {}
@@ -80,7 +90,7 @@ def angle(left: Sequence[np.ndarray], right: Sequence[np.ndarray]) -> float:
     return math.degrees(math.acos(np.clip(own @ other / math.sqrt((own @ own) * (other @ other)), -1, 1)))
 
 
-def useful_flops(config: Config, weights: dict[str, float], params: learner.Params, batch: Batch) -> int:
+def useful_flops(config: Config, weights: dict[str, float], params: Params, batch: Batch) -> int:
     """Operations in the matrix products that the gradient needs, for a packed batch.
 
     In the GRUs and the softmax, padding, recomputation and work that deduplication saves do not count.

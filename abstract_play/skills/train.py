@@ -1,24 +1,22 @@
 """`train`: from a configuration to finished run folders."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from abstract_play.children import usable_cores
 from abstract_play.games.catalogue import StoryFile, find_story
-from abstract_play.games.pool import GamePool, usable_cores
+from abstract_play.games.pool import GamePool
 from abstract_play.runs import trackers
 from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.progress import Report, progress
-from abstract_play.runs.stopping import deferred_signals
+from abstract_play.runs.stopping import deadline_after, deferred_signals
 from abstract_play.skills.actor import Actor
 from abstract_play.skills.config import Config
 from abstract_play.skills.plan import folder_of, plan_runs, steps_left
 from abstract_play.skills.run import Run
-
-_SECONDS_TO_SAVE = 2
 
 
 def train(config: Config) -> dict[str, Any]:
@@ -32,7 +30,7 @@ def train(config: Config) -> dict[str, Any]:
             trackers.require(extra)
     story = find_story(config.game)
     planned = plan_runs(config, story)
-    deadline = deadline_of(config, started)
+    deadline = deadline_after(config.minutes, started)
 
     if unfinished := [own for own in planned if steps_left(own)]:
         title, steps = f"{story.name} {config.preset}", max(own.steps or 0 for own in unfinished)
@@ -45,12 +43,6 @@ def train(config: Config) -> dict[str, Any]:
                 train_together(unfinished, story, started, deadline, signalled, report)
     summaries = [(folder.summary() or {}) | {"out": str(folder.path)} for folder in map(folder_of, planned)]
     return summaries[0] if config.seeds == 1 else {"runs": summaries}
-
-
-def deadline_of(config: Config, started: float) -> float:
-    """When training must stop, to have saved within `minutes`."""
-    seconds = 60 * config.minutes if config.minutes else math.inf
-    return started + seconds - min(_SECONDS_TO_SAVE, seconds / 10)
 
 
 def train_together(
@@ -86,7 +78,7 @@ def train_together(
         # Seeds advance in lockstep. Any that stand at other steps, as after a crash between checkpoints, go in turn.
         cohorts: dict[tuple, list[Run]] = {}
         for run in runs:
-            cohorts.setdefault((run.actor.env_steps, run.config.steps), []).append(run)
+            cohorts.setdefault((run.env_steps, run.config.steps), []).append(run)
         for cohort in cohorts.values():
             Loop(cohort, [saved[run] for run in cohort]).train(should_stop, report)
 

@@ -34,7 +34,7 @@ class Arm(NamedTuple):
 
     @property
     def variant(self) -> str:
-        return name_of(differences("skills", vars(Config(**self.settings).resolved()), steps=0))
+        return name_of(differences("skills", Config(**self.settings).resolved().to_json(), steps=0))
 
 
 class Experiment(NamedTuple):

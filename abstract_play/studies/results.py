@@ -102,7 +102,7 @@ def _from_folders(path: Path) -> Iterator[tuple[Result, Path]]:
             )
             if summary["score_last100"] is not None:
                 yield _checked(result), folder.path
-        except (ValueError, TypeError, KeyError):
+        except (ValueError, TypeError, LookupError, AttributeError):
             raise UserError(f"{folder.path} is damaged: its summary, settings and metrics do not fit.") from None
 
 

@@ -11,9 +11,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from abstract_play.children import usable_cores
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.pool import usable_cores
 from abstract_play.runs.progress import Report, printable, progress
 from abstract_play.runs.stopping import deferred_signals
 from abstract_play.skills.config import Config
@@ -79,7 +79,7 @@ def _placed(config: Config, root: Path) -> Iterator[Config]:
         raise UserError("A sweep names its runs' folders: leave each Config's out at None.")
     story = find_story(config.game)
     steps = config.steps or default_steps(story)
-    name = name_of(differences("skills", vars(config.resolved()), steps), separator=",")
+    name = name_of(differences("skills", config.resolved().to_json(), steps), separator=",")
     if len(name) > _LONGEST_NAME:
         name = f"{name[: _LONGEST_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
     for seed in range(config.seed, config.seed + config.seeds):

@@ -11,7 +11,7 @@ from abstract_play.skills import config as skills
 PROTOCOL = {"skills": ("actions", "max_moves", "game_seed", "restore"), "hints": ("max_moves", "reading")}
 _FAMILY = {"skills": "preset", "hints": "method"}
 _NOT_A_VARIANT = {
-    "skills": {*skills.PER_CALL, "seed"},
+    "skills": {*skills.PER_CALL, "seed", "extra_losses"},
     "hints": {*hints.PER_CALL, "seed", "ssi_seed", "task", "hint"},
 }
 
@@ -29,7 +29,7 @@ def differences(agent: str, settings: Mapping[str, Any], steps: int) -> dict[str
     for name in (field.name for field in fields(kind) if field.name not in _NOT_A_VARIANT[agent]):
         if settings.get(name) not in (None, implied()[name]):
             chosen[name] = settings[name]
-    return chosen
+    return chosen | dict(settings.get("extra_losses", ()))
 
 
 def name_of(chosen: Mapping[str, Any], without: Collection[str] = (), separator: str = " ") -> str:

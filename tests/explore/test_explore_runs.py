@@ -170,7 +170,7 @@ def test_weights_that_cannot_learn_are_replaced():
     with Scouts(None, config.num_envs, config.actions, config.max_moves, workers=0) as pool:
         explorer = Explorer(config, pool)
         explorer.reset()
-        while explorer.score_max < 30:
+        while explorer.scores.best < 30:
             explorer.step(room_for=100)
         saved = Teacher(explorer, None).state_dict()
         saved["state"]["params"]["q"]["bias"][:] = -1e6  # No gradient passes the ReLU.

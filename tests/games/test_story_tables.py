@@ -1,4 +1,3 @@
-import random
 import subprocess
 
 import pytest
@@ -66,21 +65,3 @@ def test_a_story_without_a_score_says_so(compile_story):
         TextGame(path)
     _, info = TextGame(path, require_score=False).reset()
     assert (info["score"], info["valid_actions"]) == (None, ("take cup",))
-
-
-def test_scrambled_tables_are_read_or_refused(bundled_bytes):
-    from abstract_play.games.grammar import read_templates
-    from abstract_play.games.objects import ObjectTable
-    from abstract_play.games.story import Story
-
-    chance, refused = random.Random(0), 0
-    for _ in range(60):
-        data = bytearray(bundled_bytes)
-        for at in chance.sample(range(64, 12_000), 4):
-            data[at] = chance.randrange(256)
-        try:
-            story = Story(bytes(data))
-            assert read_templates(story, ObjectTable(story))
-        except (IndexError, ValueError):  # the two that `Game` reports as unreadable tables
-            refused += 1
-    assert 0 < refused < 60

@@ -60,7 +60,7 @@ def test_a_rollout_keeps_episodes_apart_and_values_time_outs(ppo, times_out):
     assert len(np.unique(rollout.values[rollout.firsts].round(5))) == 2  # One for each cue, so the memory was cleared.
     np.testing.assert_array_equal(rollout.next_values[0, [0, 1, -1]], [*rollout.values[0, 1:3], following.values[0, 0]])
 
-    weights, memory = agents.states()[0].weights, rollout.memory[0]
+    weights, memory = agents.states()[0].params, rollout.memory[0]
     act = jax.jit(learner.act, static_argnums=0)
     for frame in [*np.concatenate(frames[0], axis=1)[:3], np.full((ppo.num_envs, 84, 84), 99, np.uint8)]:
         outputs, memory = act(ppo, weights, frame, memory, np.zeros(ppo.num_envs, bool))

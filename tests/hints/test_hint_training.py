@@ -85,7 +85,7 @@ def test_one_command_does_the_whole_job_and_each_stage_finds_it_cached(made_up, 
     assert "without it" in run("writer", "--picture", tmp_path / "hints.png", "--states", 2)
     initial = methods.trained_weights(RunFolder(run("ssi", "--steps", 100, *small).partition(":")[0]))
     final = methods.trained_weights(RunFolder(tmp_path / "run"))
-    fresh = learner.initial_state(ppo, 0).weights
+    fresh = learner.initial_state(ppo, 0).params
     distances = [np.abs(final["value"]["kernel"] - own["value"]["kernel"]).mean() for own in (initial, fresh)]
     assert 0 < distances[0] < distances[1]
     assert len(run("tasks").splitlines()) == 45
@@ -140,7 +140,7 @@ def test_missing_data_or_a_foreign_hint_leaves_no_folder(made_up, config, task_f
 
 def test_a_damaged_model_is_trained_again(capsys):
     def model(value):
-        return fitting.cached("probe", (), lambda: fitting.Model({"w": np.array([value])}, [], {})).weights["w"]
+        return fitting.cached("probe", (), lambda: fitting.Model({"w": np.array([value])}, [], {})).params["w"]
 
     assert model(1) == model(2) == 1
     for path in fitting.model_folder("probe", ()).rglob("manifest.ocdbt"):

@@ -39,12 +39,16 @@ def test_the_latest_two_are_kept_and_an_unfinished_one_is_cleared_away(tmp_path)
     assert {path.name for path in (tmp_path / "checkpoints").iterdir()} == {"16", "104"}
 
 
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, capsys):
+@pytest.mark.parametrize("has_checksums", [True, False])
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, capsys, has_checksums):
     checkpoints = saved(tmp_path, 8, 16)
+    if not has_checksums:
+        (checkpoints.path / "16" / "checksums.json").unlink()
     flip_a_byte(checkpoints.path / "16")
     assert checkpoints.load()["step"] == 8
     assert "step 16 is damaged" in capsys.readouterr().err
-    assert saved(tmp_path, 12).steps() == [12, 8]
+    checkpoints.set_aside_after(8)
+    assert saved(tmp_path, 24).steps() == [24, 8]
 
 
 def test_with_every_checkpoint_damaged_the_run_is_not_started_afresh(tmp_path):

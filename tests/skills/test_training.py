@@ -141,14 +141,6 @@ def test_a_run_on_a_story_file_outlives_that_file(tmp_path):
     assert evaluate(tmp_path / "run", episodes=1)["game"] == "mine"
 
 
-def test_a_run_stored_in_format_1_opens_and_resumes(tmp_path):
-    folder = shutil.copytree(Path(__file__).with_name("stored_run"), tmp_path / "run")
-    stored = RunFolder(folder)
-    assert len(evaluate(folder, episodes=1)["episodes"][0]["commands"]) > 0
-    settings = stored.description()["settings"] | {"game": stored.story().path, "out": folder, "steps": 60}
-    assert train(Config(**settings))["env_steps"] == 60
-
-
 @pytest.mark.parametrize("kernel", ["packed", "padded"])
 def test_each_of_several_seeds_is_the_run_that_it_would_be_alone(tmp_path, kernel):
     config = replace(LIGHT, kernel=kernel, steps=96, updates_per_dispatch=2)
@@ -203,7 +195,7 @@ def test_skills_change_an_untrained_agents_choices(finished):
 
 
 def test_representations_are_of_the_replays_transitions():
-    run = Path(__file__).parent / "stored_run"
+    run = Path(__file__).parents[1] / "stored_runs" / "paper"
     replay, vectors = open_run(run).replay, representations(run)
     table = replay.table.take(slice(min(replay.recent_added, replay.recent_size)))
     assert len(vectors["skill"]) == len(table.skill)

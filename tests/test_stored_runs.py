@@ -1,0 +1,37 @@
+"""Tiny runs in format 1, which every later version must open. Never write them again."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from abstract_play import Config, evaluate, hints, report, train
+from abstract_play.hints.pictures import record_episode
+from abstract_play.runs.folder import RunFolder
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return lambda name: RunFolder(shutil.copytree(Path(__file__).with_name("stored_runs") / name, tmp_path / "run"))
+
+
+def check_resumes(folder, resume):
+    steps, episodes = folder.summary()["env_steps"], folder.records("episodes.jsonl")
+    assert report(folder.path).count("\n| ") == 3
+    assert (
+        resume(folder.description()["settings"] | {"out": folder.path, "steps": steps + 64})["env_steps"] >= steps + 64
+    )
+    assert episodes and folder.records("episodes.jsonl")[: len(episodes)] == episodes
+
+
+@pytest.mark.parametrize("name", ["paper", "explore"])
+def test_a_text_run_plays_and_resumes(stored, name):
+    folder = stored(name)
+    assert evaluate(folder.path, episodes=1)["mean"] == folder.summary()["score_greedy"]
+    check_resumes(folder, lambda settings: train(Config(**settings | {"game": folder.story().path})))
+
+
+def test_a_hint_run_plays_and_resumes(stored, tmp_path):
+    folder = stored("hints")
+    assert record_episode(folder.path, tmp_path / "episode.gif")["moves"] > 0
+    check_resumes(folder, lambda settings: hints.train(hints.Config(**settings | {"task": folder.path / "task.toml"})))
