@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from abstract_play import TextGame, UserError, evaluate, report
@@ -42,6 +42,7 @@ def fuzz(request):
     def run(strategy, attempt, examples):
         count = examples * request.config.getoption("fuzz")
         limits = settings(max_examples=count, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+        limits = settings(limits, phases=[Phase.generate], report_multiple_bugs=False)  # Shrinking takes minutes.
         limits(given(strategy)(lambda value: attempt(value)))()
 
     return run

@@ -61,7 +61,7 @@ def stored_run(folder: RunFolder) -> tuple[Training, Task]:
     try:
         return (Config if "method" in settings else Training)(**settings), Task.from_json(description["task"])
     except (KeyError, TypeError, ValueError) as error:
-        raise UserError(f"{folder.path / 'config.json'} is not usable: {str(error)[:200]}") from None
+        raise UserError(f"{folder.path / 'config.json'} is not usable: {error}") from None
 
 
 def ssi_settings(config: Config) -> Training:

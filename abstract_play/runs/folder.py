@@ -56,7 +56,7 @@ class RunFolder:
 
     def settings_of(self, agent: str) -> dict[str, Any]:
         if (description := self.description())["agent"] != agent:
-            raise UserError(f"{self.path} holds a run of another agent, {description['agent'][:40]!r}.")
+            raise UserError(f"{self.path} holds a run of another agent, {description['agent']!r}.")
         return description["settings"]
 
     def check_same_run(self, stored: dict[str, Any], wanted: dict[str, Any], may_differ: Collection[str]) -> None:

@@ -241,7 +241,7 @@ class Config:
     @classmethod
     def from_json(cls, settings: dict[str, Any]) -> "Config":
         if unknown := settings.keys() - {field.name for field in fields(cls)}:
-            raise UserError(f"this version of abstract-play has no setting {min(unknown)[:40]!r}")
+            raise UserError(f"this version of abstract-play has no setting {min(unknown)!r}")
         return cls(**settings)
 
 

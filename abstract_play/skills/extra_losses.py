@@ -34,7 +34,7 @@ def checked_losses(given: Any, taken: Collection[str]) -> tuple[ExtraLoss, ...]:
     for key, weight in given.items():
         label = _label(key) if inspect.isfunction(key) else key
         if not (isinstance(label, str) and (match := _LABEL.fullmatch(label))):
-            raise UserError(f"an extra loss must be a function made by def, not {str(key)[:60]}")
+            raise UserError(f"an extra loss must be a function made by def, not {key}")
         if match[1] in {*taken, *losses}:
             raise UserError(f"there is already a loss named {match[1]}")
         weight = checked(f"{match[1]}_weight", weight, float, {})

@@ -66,10 +66,13 @@ def train_together(
 
         # JAX is imported only now, while the games' workers start.
         from abstract_play.runs.compile_cache import compile_cache
+        from abstract_play.skills import learner
         from abstract_play.skills.loop import Loop
 
         cleanup.enter_context(compile_cache(configs[0].compile_cache))
         cleanup.enter_context(reuse_freed_memory())
+        if configs[0].extra_losses:  # A mistake in one should show before the folder is written.
+            learner.initial_state(configs[0], 0, learner.vocabulary_capacity(configs[0], 0))
         saved = {run: run.begin() for run in runs}
         if configs[0].explores:
             from abstract_play.explore.loop import ExploreLoop

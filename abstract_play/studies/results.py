@@ -16,6 +16,7 @@ from abstract_play.studies.variants import PROTOCOL, differences, name_of
 
 CURVE_POINTS = 100
 _SUMMARY = ("env_steps", "seconds", "episodes", "score_last100", "score_max", "score_greedy", "device")
+_UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 _ONLY_FOR_WATCHING = ("evaluate_every", "log_every")
 
 
@@ -74,7 +75,7 @@ def _from_file(path: Path) -> Iterator[tuple[Result, Path]]:
             try:
                 if line.strip():
                     yield _checked(Result(**json.loads(line))), path
-            except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+            except _UNUSABLE:
                 raise UserError(f"Line {number} of {path} is not a run's result.") from None
 
 
@@ -102,7 +103,7 @@ def _from_folders(path: Path) -> Iterator[tuple[Result, Path]]:
             )
             if summary["score_last100"] is not None:
                 yield _checked(result), folder.path
-        except (ValueError, TypeError, LookupError, AttributeError):
+        except _UNUSABLE:
             raise UserError(f"{folder.path} is damaged: its summary, settings and metrics do not fit.") from None
 
 
@@ -110,6 +111,7 @@ def _checked(result: Result) -> Result:
     """Raises one of Python's own errors unless the parts that a report reads are usable."""
     hash((result.identity, result.game.lower(), result.versions.get("commit")))
     numbers = [result.summary[name] + 0.0 for name in ("score_last100", "score_max", "seconds")]
-    if not np.isfinite([*numbers, *np.array(result.curve, float)[:, 2]]).all():
+    greedy = result.summary.get("score_greedy")
+    if not np.isfinite([*numbers, 0.0 if greedy is None else greedy + 0.0, *np.array(result.curve, float)[:, 2]]).all():
         raise ValueError
     return result

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from dataclasses import replace
 
 import jericho
@@ -183,3 +184,26 @@ def test_weights_that_cannot_learn_are_replaced():
 def test_a_setting_that_the_preset_would_not_read_is_refused(settings):
     with pytest.raises(UserError, match="has no effect"):
         train(Config(**settings))
+
+
+def test_ctrl_c_during_the_last_lesson_leaves_it_to_the_next_call(tmp_path, monkeypatch):
+    config, teach = replace(QUICK, steps=400), Teacher.teach
+    train(replace(config, out=tmp_path / "whole"))
+
+    def interrupted(teacher, should_stop, note):
+        teach(
+            teacher, should_stop, lambda *metrics: (note(*metrics), should_stop() or signal.raise_signal(signal.SIGINT))
+        )
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Teacher, "teach", interrupted)
+        train(replace(config, out=tmp_path / "parts"))
+    assert RunFolder(tmp_path / "parts").summary()["updates"] == 0
+    train(replace(config, out=tmp_path / "parts"))
+    assert lines(tmp_path / "parts", "metrics") == lines(tmp_path / "whole", "metrics")
+
+
+def test_a_lesson_that_diverges_keeps_the_good_checkpoint(tmp_path):
+    with pytest.raises(UserError, match="diverged"):
+        train(replace(QUICK, steps=150, learning_rate=1e38, checkpoint_minutes=1e-9, out=tmp_path))
+    assert Checkpoints(tmp_path).load()["updates"] == 0

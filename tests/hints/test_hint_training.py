@@ -146,3 +146,12 @@ def test_a_damaged_model_is_trained_again(capsys):
     for path in fitting.model_folder("probe", ()).rglob("manifest.ocdbt"):
         path.write_bytes(b"")
     assert model(3) == model(4) == 3 and "damaged" in capsys.readouterr().err
+
+
+def test_divergence_keeps_the_good_checkpoint(config, task_file, monkeypatch):
+    config = replace(config, method="ppo", task=task_file, checkpoint_minutes=1e-9)
+    train(replace(config, steps=64))
+    monkeypatch.setattr(Run, "note_rollout", lambda run, rollout, *_: rollout.rewards * np.nan)
+    with pytest.raises(UserError, match="diverged"):
+        train(config)
+    assert Checkpoints(config.out).steps() == [64]

@@ -12,7 +12,7 @@ from abstract_play.studies import formats
 from abstract_play.studies.paper import EXPERIMENTS, MAXIMA, paper_score
 from abstract_play.studies.results import Result, read_results, write_results
 
-STORED_RUN = Path(__file__).parents[1] / "skills" / "stored_run"
+STORED_RUN = Path(__file__).parents[1] / "stored_runs" / "paper"
 
 
 def invented(game, score, seed=0, steps=1000, reached=1000, **settings):

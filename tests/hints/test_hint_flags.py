@@ -1,0 +1,60 @@
+"""Every setting of `hints train` changes something."""
+
+from dataclasses import asdict, fields, replace
+
+import jax
+import numpy as np
+import pytest
+
+from abstract_play.hints import Config, learner, methods
+from abstract_play.hints.config import PER_CALL, Ppo
+from abstract_play.hints.console import FRAME
+from abstract_play.hints.plan import plan_task, ssi_settings
+from abstract_play.hints.training import train
+from abstract_play.runs.checkpoints import Checkpoints
+
+SIZES = {"num_envs": 4, "rollout_steps": 4, "epochs": 1, "minibatches": 4, "memory_size": 16}
+IN_THE_UPDATE = {field.name: 0.25 for field in fields(Ppo)} | SIZES
+IN_THE_RUN = {"seed": 1, "max_moves": 5, "shaping_weight": 9, "method": "ppo"}
+IN_THE_TASK = {"task": 5, "hint": 2, "reading": "intended"}
+IN_SSI = {"ssi_steps": 64, "ssi_seed": 1, "ssi_hints": "released"}
+
+
+def test_no_setting_is_left_out():
+    assert {field.name for field in fields(Config)} == {*IN_THE_UPDATE, *IN_THE_RUN, *IN_THE_TASK, *IN_SSI, *PER_CALL}
+
+
+def test_each_setting_of_ppo_changes_the_update(ppo):
+    def program(ppo):
+        shape = ppo.rollout_steps, ppo.num_envs
+        columns = (np.zeros(shape, kind) for kind in (bool, int, float, float, float, float, bool))
+        rollout = learner.Rollout(np.zeros((ppo.num_envs, ppo.memory_size), np.float32), *columns)
+        frames = np.zeros((ppo.minibatches, shape[0], shape[1] // ppo.minibatches, *FRAME), np.uint8)
+        arguments = learner.initial_state(ppo, 0), frames, rollout, np.zeros(ppo.epochs * ppo.minibatches, int)
+        return jax.jit(learner.update, static_argnums=0).lower(ppo, *arguments).as_text()
+
+    usual = program(ppo)
+    assert usual == program(replace(ppo))
+    assert [name for name, value in IN_THE_UPDATE.items() if program(replace(ppo, **{name: value})) == usual] == []
+
+
+def test_each_setting_of_a_run_changes_its_weights(made_up, ppo, tmp_path):
+    def weights(name, **changed):
+        config = Config(**asdict(ppo), method="extlang", steps=64, workers=0, out=tmp_path / name)
+        train(replace(config, **changed))
+        return Checkpoints(config.out).load()["learner"]["params"]["value"]["kernel"].tobytes()
+
+    usual = weights("usual")
+    assert usual == weights("again")
+    assert [name for name, value in IN_THE_RUN.items() if weights(name, **{name: value}) == usual] == []
+
+
+@pytest.mark.parametrize("name", IN_THE_TASK)
+def test_a_setting_changes_the_task(published, name):
+    assert plan_task(Config(**{name: IN_THE_TASK[name]})).task.sha256 != plan_task(Config()).task.sha256
+
+
+@pytest.mark.parametrize("name", IN_SSI)
+def test_a_setting_changes_the_initial_policy(made_up, name):
+    usual, changed = (methods.plan_ssi(ssi_settings(own)) for own in (Config(), Config(**{name: IN_SSI[name]})))
+    assert usual.folder.path != changed.folder.path and usual.config != changed.config
