@@ -113,3 +113,9 @@ def test_play_ranks_commands_and_survives_a_refused_one(trained, capsys, monkeyp
 def test_games_lists_the_suite_and_the_bundled_game(capsys):
     main(["games"])
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["lighthouse", *SUITE]
+
+
+def test_play_leaves_out_the_status_line_of_a_users_story(faulty_story, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("take coin\n"))
+    main(["play", str(faulty_story)])
+    assert "\nTaken.\n\nScore 0. Valid:" in capsys.readouterr().out
