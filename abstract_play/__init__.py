@@ -7,6 +7,7 @@ _HOMES = {
     "Config": "abstract_play.skills.config",
     "Features": "abstract_play.skills.objective",
     "GamePool": "abstract_play.games.pool",
+    "GameState": "abstract_play.games.state",
     "TextGame": "abstract_play.games.env",
     "UserError": "abstract_play.errors",
     "evaluate": "abstract_play.skills.evaluation",

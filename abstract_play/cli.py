@@ -193,6 +193,6 @@ def _returns(result: dict[str, Any]) -> str:
 
 
 def _print(text: str, file: Any = None) -> None:
-    from abstract_play.runs.progress import printable
+    from abstract_play.printing import printable
 
     print(printable(text), file=file)

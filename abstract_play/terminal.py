@@ -6,8 +6,8 @@ from typing import Any
 
 from abstract_play.errors import UserError
 from abstract_play.games.env import TextGame
+from abstract_play.printing import printable
 from abstract_play.runs.folder import RunFolder
-from abstract_play.runs.progress import printable
 from abstract_play.skills.plan import stored_config
 from abstract_play.skills.transcript import readable
 

@@ -18,7 +18,7 @@ from jericho.util import unabbreviate
 from numpy.typing import NDArray
 
 from abstract_play import TextGame
-from abstract_play.games.episode import GameState
+from abstract_play.games.state import GameState
 from abstract_play.games.variables import find_variables
 
 SETS = ("jericho", "fast", "extended")

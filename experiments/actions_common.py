@@ -12,8 +12,8 @@ from jericho import FrotzEnv
 
 from abstract_play import TextGame
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.episode import GameState
 from abstract_play.games.game import Game
+from abstract_play.games.state import GameState
 from abstract_play.games.watchdog import Guard
 
 PAPER_GAMES = (

@@ -18,7 +18,8 @@ import tyro
 from actions_common import PAPER_GAMES, RESULTS, Yardstick, print_table, record, walkthrough_states
 
 from abstract_play import TextGame
-from abstract_play.games.episode import ActionSet, GameState
+from abstract_play.games.episode import ActionSet
+from abstract_play.games.state import GameState
 
 
 @dataclass(frozen=True)

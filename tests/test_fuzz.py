@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from abstract_play import TextGame, UserError, evaluate, report
 from abstract_play.games import vetting
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.episode import GameState
 from abstract_play.games.grammar import read_templates
 from abstract_play.games.objects import ObjectTable
+from abstract_play.games.state import GameState
 from abstract_play.games.story import Story, word_at
 from abstract_play.hints import Config, find_task
 from abstract_play.hints.plan import describe, plan_task, stored_run

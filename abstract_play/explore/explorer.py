@@ -12,9 +12,9 @@ from abstract_play.explore.lessons import Lessons
 from abstract_play.explore.routes import Route, StoredState, routes_as_arrays, routes_from_arrays
 from abstract_play.explore.scouts import Scouts
 from abstract_play.explore.shortening import Replayer, Stop
-from abstract_play.games.episode import GameState
 from abstract_play.games.foresight import Sight
 from abstract_play.games.shard import Job, Result
+from abstract_play.games.state import GameState
 from abstract_play.runs.scores import Scores
 from abstract_play.skills.config import Config
 

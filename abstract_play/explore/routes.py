@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from abstract_play.games.episode import GameState
+from abstract_play.games.state import GameState
 
 
 class StoredState:

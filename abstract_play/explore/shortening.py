@@ -7,8 +7,8 @@ import numpy as np
 
 from abstract_play.explore.routes import Route
 from abstract_play.games.emulator import Emulator, Snapshot
-from abstract_play.games.episode import GameState
 from abstract_play.games.game import Game
+from abstract_play.games.state import GameState
 
 
 class Stop(NamedTuple):

@@ -12,7 +12,7 @@ from abstract_play.games.memory import Memory
 from abstract_play.optimiser import LearnerState
 from abstract_play.skills import learner
 from abstract_play.skills.engines import make_engine
-from abstract_play.skills.evaluation import Policy, greedy_episodes
+from abstract_play.skills.policy import Policy, greedy_episodes
 
 _OTHER_SEEDS = 24  # Further rehearsals when the emulator's seed is random.
 _ROUTES_TO_TRY, _GAPS_TO_MEND, _FRESH_STARTS = 4, 3, 2

@@ -12,8 +12,9 @@ from numpy.random import Generator
 
 from abstract_play.errors import UserError
 from abstract_play.games.emulator import MAX_COMMAND_BYTES, check_command
-from abstract_play.games.episode import ActionSet, Episode, GameState, Rig
+from abstract_play.games.episode import ActionSet, Episode, Rig
 from abstract_play.games.memory import Memory
+from abstract_play.games.state import GameState
 from abstract_play.games.vetting import playable_story
 
 Observation = dict[str, str]

@@ -1,21 +1,19 @@
 """One episode on its own emulator, which runs the player's commands and nothing else."""
 
-import json
-import zlib
-from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import StoryFile
-from abstract_play.games.emulator import HALTED_TEXT, Emulator, Snapshot
+from abstract_play.games.emulator import HALTED_TEXT, Emulator
 from abstract_play.games.extended import ExtendedSearch
 from abstract_play.games.foresight import Foresight
 from abstract_play.games.game import Game, View
 from abstract_play.games.memory import Memory
 from abstract_play.games.reference import JerichoSearch
 from abstract_play.games.search import FastSearch
+from abstract_play.games.state import GameState
 
 ActionSet = Literal["fast", "extended", "jericho"]
 _SEARCHES: dict[str, Callable[[Game, Memory], Callable[[View], tuple[str, ...]]]] = {
@@ -42,52 +40,6 @@ class Rig:
     @cached_property
     def foresight(self) -> Foresight:
         return Foresight(self.game, self.memory)
-
-
-class GameState(NamedTuple):
-    """A moment of an episode. Immutable and picklable."""
-
-    story_sha256: str
-    game_seed: int
-    moves: int
-    view: View
-    terminated: bool = False
-    halted: bool = False
-
-    @property
-    def is_over(self) -> bool:
-        return self.terminated or self.halted
-
-    def is_of(self, game: Game) -> bool:
-        return self.story_sha256 == game.file.sha256 and self.view.snapshot.fits(game.story)
-
-    def to_json(self) -> str:
-        """Text for `from_json`, which never runs code, as unpickling can."""
-        return json.dumps(self, default=lambda data: {"zip": b64encode(zlib.compress(data)).decode()})
-
-    @classmethod
-    def from_json(cls, text: str) -> "GameState":
-        try:
-            sha256, seed, moves, (machine, *shown), *flags = json.loads(text, object_hook=_unzipped)
-            snapshot = Snapshot(*machine)._replace(random=tuple(machine[-2]))
-            state = cls(sha256, seed, moves, View(snapshot, *shown), *flags)
-            if _types(state) == _STORED_TYPES:
-                return state
-        except (ValueError, TypeError, LookupError, RecursionError, zlib.error):
-            pass
-        raise UserError("That is not the text of a GameState.")
-
-
-def _unzipped(data: dict[str, str]) -> bytes:
-    return zlib.decompressobj().decompress(b64decode(data["zip"]), 2**16)  # No part of a machine is larger.
-
-
-def _types(value: Any) -> Any:
-    return tuple(map(_types, value)) if isinstance(value, tuple) else type(value)
-
-
-_SNAPSHOT_TYPES = bytes, bytes, int, int, int, int, int, (int, int, int), bytes
-_STORED_TYPES = str, int, int, (_SNAPSHOT_TYPES, str, str, str, int, bytes), bool, bool
 
 
 class Episode:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from abstract_play.games.game import Game, View
 from abstract_play.games.memory import Memory
-from abstract_play.games.scene import Scene, Surveyor
+from abstract_play.games.scene import Scene
 from abstract_play.games.search import FastSearch
 from abstract_play.games.trial import Trial
 from abstract_play.games.variables import SCRATCH_AFTER, changed_bytes, find_variables
@@ -60,11 +60,11 @@ class VariableTrial(Trial):
 
 
 class ExtendedSearch(FastSearch):
+    planner: WordPlanner
+
     def __init__(self, game: Game, memory: Memory) -> None:
-        super().__init__(game, memory)
-        self.surveyor = Surveyor(game, memory, qualify=True)
         self._variables = find_variables(game)
-        self.planner: WordPlanner = WordPlanner(game, memory, self._variables)
+        super().__init__(game, memory, WordPlanner(game, memory, self._variables), qualify=True)
         self.watched = lru_cache(1)(self._without)
 
     def __call__(self, view: View, thorough: bool = False) -> tuple[str, ...]:

@@ -12,9 +12,10 @@ from abstract_play.children import usable_cores
 from abstract_play.errors import UserError
 from abstract_play.games.emulator import check_command
 from abstract_play.games.env import EpisodeSettings, GameSeed, make_spaces
-from abstract_play.games.episode import ActionSet, GameState
+from abstract_play.games.episode import ActionSet
 from abstract_play.games.memory import Fact
 from abstract_play.games.shard import Job, Result, Shard
+from abstract_play.games.state import GameState
 from abstract_play.games.vetting import playable_story
 from abstract_play.games.worker import Worker
 

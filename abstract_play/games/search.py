@@ -8,9 +8,9 @@ from abstract_play.games.trial import Trial
 
 
 class FastSearch:
-    def __init__(self, game: Game, memory: Memory) -> None:
+    def __init__(self, game: Game, memory: Memory, planner: Planner | None = None, qualify: bool = False) -> None:
         self.game, self.memory = game, memory
-        self.surveyor, self.planner = Surveyor(game, memory), Planner(game, memory)
+        self.surveyor, self.planner = Surveyor(game, memory, qualify=qualify), planner or Planner(game, memory)
 
     def __call__(self, view: View, thorough: bool = False) -> tuple[str, ...]:
         if not view.takes_commands:

@@ -4,9 +4,10 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from abstract_play.games.catalogue import StoryFile
-from abstract_play.games.episode import ActionSet, Episode, GameState, Rig
+from abstract_play.games.episode import ActionSet, Episode, Rig
 from abstract_play.games.foresight import Sight
 from abstract_play.games.memory import Fact
+from abstract_play.games.state import GameState
 
 
 class Job(NamedTuple):

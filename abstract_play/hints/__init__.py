@@ -11,9 +11,9 @@ from typing import Any
 
 _HOMES = {
     "Config": "config",
-    "Goal": "tasks",
+    "Goal": "goals",
     "HintTask": "env",
-    "Task": "tasks",
+    "Task": "goals",
     "TaskPool": "pool",
     "find_task": "tasks",
     "initialise": "training",

@@ -95,7 +95,8 @@ class Tasks:
     """A task file, or a goal's number."""
 
     def run(self) -> str:
-        from abstract_play.hints.tasks import GOALS, HINTS_PER_GOAL, find_task, goal_number
+        from abstract_play.hints.goals import GOALS
+        from abstract_play.hints.tasks import HINTS_PER_GOAL, find_task, goal_number
 
         hints = range(1, HINTS_PER_GOAL + 1) if self.file is None or goal_number(self.file) else [1]
         tasks = [find_task(name, hint) for name in (GOALS if self.file is None else [self.file]) for hint in hints]

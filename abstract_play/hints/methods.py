@@ -10,11 +10,12 @@ from abstract_play.hints import data, pairs, reward, writer
 from abstract_play.hints.config import PER_CALL, Config, Training
 from abstract_play.hints.console import Console
 from abstract_play.hints.fitting import Model, model_folder
+from abstract_play.hints.goals import Task
 from abstract_play.hints.networks import Weights
 from abstract_play.hints.plan import STEPS, Plan, fit_to_folder, ssi_settings
 from abstract_play.hints.run import Outfit
 from abstract_play.hints.shaper import Guide
-from abstract_play.hints.tasks import HINTS_PER_GOAL, Task, goal_number
+from abstract_play.hints.tasks import HINTS_PER_GOAL, goal_number
 from abstract_play.hints.words import plain
 from abstract_play.runs.folder import RunFolder
 from abstract_play.runs.run import latest_checkpoint

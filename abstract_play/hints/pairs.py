@@ -15,7 +15,7 @@ from abstract_play.errors import UserError
 from abstract_play.hints import data
 from abstract_play.hints.clips import FRAMES_BETWEEN_CLIPS, Clips
 from abstract_play.hints.console import DOWN, LEFT, RIGHT, SCREEN, UP, Console, shrink
-from abstract_play.hints.tasks import ROOM, X, Y
+from abstract_play.hints.goals import ROOM, X, Y
 from abstract_play.runs.progress import progress
 
 ARCHIVE = "atari-lang.zip"

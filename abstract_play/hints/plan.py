@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from abstract_play.errors import UserError
 from abstract_play.hints.config import PER_CALL, Config, Training
-from abstract_play.hints.tasks import Task, find_task
+from abstract_play.hints.goals import Task
+from abstract_play.hints.tasks import find_task
 from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
 

@@ -7,7 +7,7 @@ from typing import Any
 from abstract_play.children import Child
 from abstract_play.errors import UserError
 from abstract_play.hints.env import HintTask
-from abstract_play.hints.tasks import Task
+from abstract_play.hints.goals import Task
 
 Call = tuple[Callable[[HintTask, Any], Any], Sequence[Any]]  # A function, and its argument for each environment.
 _DEADLINE_SECONDS = 120.0

@@ -16,7 +16,7 @@ from typing import Any
 
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import SUITE, StoryFile, find_story
-from abstract_play.runs.progress import printable
+from abstract_play.printing import printable
 
 FORMAT_VERSION = 1
 LOGS = ("metrics.jsonl", "episodes.jsonl")

@@ -10,6 +10,8 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from abstract_play.printing import printable
+
 Report = Callable[[int, float | None], None]  # Steps so far, and the mean of the latest scores.
 _SECONDS_BETWEEN_LINES = 20
 
@@ -47,8 +49,3 @@ def progress(title: str, total: int, deadline: float, visible: bool) -> Iterator
 
     with bar:
         yield report
-
-
-def printable(text: str) -> str:
-    """`text` without the control characters by which a game or a file name could drive the terminal."""
-    return "".join(character if character.isprintable() or character == "\n" else " " for character in text)

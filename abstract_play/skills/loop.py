@@ -13,7 +13,7 @@ from abstract_play.runs.progress import Report
 from abstract_play.runs.scores import latest_mean
 from abstract_play.skills import learner
 from abstract_play.skills.engines import make_engine
-from abstract_play.skills.evaluation import Policy, greedy_episodes
+from abstract_play.skills.policy import Policy, greedy_episodes
 from abstract_play.skills.run import Run
 
 _TRACED_ROUNDS = range(15, 25)  # Of this call, so after the replay has filled and the programs have compiled.

@@ -6,7 +6,7 @@ from typing import Any
 
 from abstract_play.games.catalogue import StoryFile
 from abstract_play.games.episode import Episode, Rig
-from abstract_play.runs.progress import printable
+from abstract_play.printing import printable
 
 
 def transcript_of(story: StoryFile, episodes: Sequence[dict[str, Any]]) -> str:

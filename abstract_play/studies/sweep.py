@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from abstract_play.children import usable_cores
 from abstract_play.errors import UserError
 from abstract_play.games.catalogue import find_story
-from abstract_play.runs.progress import Report, printable, progress
+from abstract_play.printing import printable
+from abstract_play.runs.progress import Report, progress
 from abstract_play.runs.stopping import deferred_signals
 from abstract_play.skills.config import Config
 from abstract_play.skills.plan import default_steps, folder_of, plan_runs, steps_left

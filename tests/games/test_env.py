@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import check_env
 from jericho import FrotzEnv
 
 from abstract_play import TextGame, UserError
-from abstract_play.games.episode import GameState
+from abstract_play.games.state import GameState
 
 ZORK_LOOP = "n/e/open window/w/take sack/open sack/take garlic/take lunch/e/n/n/u/take egg/take nest/put sack in nest"
 

@@ -12,7 +12,7 @@ from abstract_play.hints import clips, data, pairs, reward, writer
 from abstract_play.hints.config import Ppo
 from abstract_play.hints.console import DOWN, LEFT, RIGHT, Console
 from abstract_play.hints.fitting import Recipe
-from abstract_play.hints.tasks import NEW_GAME, X
+from abstract_play.hints.goals import NEW_GAME, X
 
 PUBLISHED = os.environ.get("ABSTRACT_PLAY_HINTS")
 WAYS = {LEFT: "walk to the left", RIGHT: "walk to the right", DOWN: "take the ladder down"}

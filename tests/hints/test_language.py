@@ -8,8 +8,8 @@ from abstract_play import UserError
 from abstract_play.hints import pairs, reward, writer
 from abstract_play.hints.clips import read_clips
 from abstract_play.hints.console import DOWN, LEFT, NOOP, RIGHT, UP, Console
+from abstract_play.hints.goals import NEW_GAME
 from abstract_play.hints.shaper import Guide, Shaper
-from abstract_play.hints.tasks import NEW_GAME
 from abstract_play.hints.training import prepared_process
 
 

@@ -9,7 +9,7 @@ from abstract_play.skills import learner
 from abstract_play.skills.actor import Actor
 from abstract_play.skills.config import Config
 from abstract_play.skills.engines import make_engine
-from abstract_play.skills.evaluation import Policy
+from abstract_play.skills.policy import Policy
 
 PROBE = Config(
     preset="drrn",
