@@ -84,6 +84,7 @@ class TorchAgent(nn.Module):
         self.inverse_dynamics = _mlp(**params["inverse_dynamics"])
         self.forward_dynamics = _mlp(**params["forward_dynamics"])
         self.to(device)
+        assert config.learning_rate is not None
         self.optimiser = torch.optim.Adam(self.parameters(), config.learning_rate, fused=True)
 
     def encode(self, index: int, texts: Texts) -> torch.Tensor:

@@ -28,4 +28,10 @@ def reuse_freed_memory() -> Iterator[None]:
     finally:
         for option, value in _USUAL.items():
             libc.mallopt(option, value)
-        libc.malloc_trim(0)
+        release_freed_memory()
+
+
+def release_freed_memory() -> None:
+    """For after rare, large jobs. Each thread that did one would otherwise keep what it freed for the whole run."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from abstract_play.errors import UserError
+from abstract_play.runs.allocator import release_freed_memory
 from abstract_play.runs.folder import RunFolder, unwritable
 
 _KEPT = 2  # The one before the latest is there in case the latest is damaged.
@@ -44,6 +45,7 @@ class Checkpoints:
         self.wait()
         executor = ThreadPoolExecutor(1, "checkpoint")
         self._saving = executor.submit(self._write, step, state)
+        executor.submit(release_freed_memory)
         executor.shutdown(wait=False)
 
     def wait(self) -> None:
