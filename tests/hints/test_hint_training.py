@@ -140,7 +140,7 @@ def test_missing_data_or_a_foreign_hint_leaves_no_folder(made_up, config, task_f
 
 def test_a_damaged_model_is_trained_again(capsys):
     def model(value):
-        return fitting.cached("probe", (), lambda: fitting.Model({"w": np.array([value])}, [], {})).params["w"]
+        return fitting.cached("probe", (), lambda: fitting.Model({"w": np.array([value])}, [], {})).weights["w"]
 
     assert model(1) == model(2) == 1
     for path in fitting.model_folder("probe", ()).rglob("manifest.ocdbt"):

@@ -106,7 +106,7 @@ def test_names_stay_text(tables):
 
 
 def test_a_report_is_rebuilt_from_its_own_results_however_they_were_saved(tmp_path, capsys):
-    main(["report", str(STORED_RUN.parent), "--out", str(tmp_path)])
+    main(["report", str(STORED_RUN), "--out", str(tmp_path)])
     printed, results = capsys.readouterr().out, tmp_path / "results.jsonl"
     assert "| 1 | 2.5 |  |  | 5 | 0 | 15 |" in printed and "40 steps, at most 6 moves, fast actions" in printed
     assert json.loads(results.read_text())["curve"] == [[40, 14.64, 2.5]]
