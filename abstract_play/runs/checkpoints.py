@@ -27,10 +27,7 @@ _ONE_AT_A_TIME = threading.Lock()  # Orbax keeps the state of a save in the proc
 
 
 class Checkpoints:
-    """The folder `checkpoints/STEP` of a run, for the latest two steps.
-
-    When Orbax fails, the reads or writes that it abandons each print a traceback. So room and damage are checked first.
-    """
+    """The folder `checkpoints/STEP` of a run, for the latest two steps."""
 
     def __init__(self, run: Path) -> None:
         self.path = run.absolute() / "checkpoints"
@@ -84,7 +81,7 @@ class Checkpoints:
                 shutil.rmtree(path)
         folder, arrays = RunFolder(self.path / str(step)), _split(state)
         try:
-            with TemporaryFile(dir=self.path.parent) as trial:
+            with TemporaryFile(dir=self.path.parent) as trial:  # Better than to fill the disk and then fail.
                 os.posix_fallocate(trial.fileno(), 0, _ROOM_FOR_METADATA + sum(own.nbytes for own in arrays.values()))
             with _orbax() as orbax:
                 orbax.save(folder.path, arrays)
@@ -116,10 +113,19 @@ def _orbax() -> Iterator[Any]:
     try:
         from orbax.checkpoint import v1
 
-        with _ONE_AT_A_TIME:
+        with _ONE_AT_A_TIME, _quiet_if_it_fails():
             yield v1
     finally:
         logging.root.removeHandler(placeholder)
+
+
+@contextmanager
+def _quiet_if_it_fails() -> Iterator[None]:
+    """Each read or write that a failed call abandons would print a traceback later, so the filter then stays."""
+    usual = sys.unraisablehook
+    sys.unraisablehook = lambda event: None if str(event.exc_value) == "Event loop is closed" else usual(event)
+    yield
+    sys.unraisablehook = usual
 
 
 def _split(state: dict[str, Any]) -> dict[str, np.ndarray]:
