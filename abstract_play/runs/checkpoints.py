@@ -85,6 +85,7 @@ class Checkpoints:
                 os.posix_fallocate(trial.fileno(), 0, _ROOM_FOR_METADATA + sum(own.nbytes for own in arrays.values()))
             with _orbax() as orbax:
                 orbax.save(folder.path, arrays)
+            (folder.path / "commit_success.txt").write_bytes(b"")  # It holds the absolute path, and runs get shared.
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             for path in self.path.glob(f"{step}.*"):
                 shutil.rmtree(path, ignore_errors=True)

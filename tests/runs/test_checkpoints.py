@@ -31,6 +31,7 @@ def test_arrays_and_json_come_back_as_they_were(tmp_path, monkeypatch):
     checkpoints.wait()
     np.testing.assert_equal(checkpoints.load(), state)
     assert logging.root.handlers == []
+    assert not any(bytes(tmp_path) in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
 def test_the_latest_two_are_kept_and_an_unfinished_one_is_cleared_away(tmp_path):
