@@ -42,7 +42,7 @@ class TextEncoders(_GruStack):
     @nn.compact
     def __call__(self, embedding: Array, texts: Texts) -> list[Array]:
         if isinstance(texts, PackedTexts):
-            return packed.encode(embedding, self.grus(embedding), texts, self.dtype)
+            return packed.encode(embedding, self.grus(embedding), texts)
         return padded.encode(embedding, self.grus(embedding), texts, self.dtype)
 
 
@@ -56,7 +56,7 @@ class TextDecoders(_GruStack):
         readout = Readout(self.weight("output_kernel", (*shape, self.size)), self.weight("output_bias", shape))
         weights = embedding, self.grus(embedding), readout
         if isinstance(targets, PackedTargets):
-            return packed.decode(*weights, starts, targets, known, self.dtype)
+            return packed.decode(*weights, starts, targets, known)
         groups = zip(which, starts, targets, strict=True)
         return jnp.stack([padded.decode(*weights, *group, known, self.dtype).sum() for group in groups])
 

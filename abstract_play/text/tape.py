@@ -16,8 +16,8 @@ from abstract_play.text.capacity import Capacities, pad_to
 from abstract_play.text.store import END, Lists, positions
 
 LANES = 8  # Enough for a matrix product at full rate, and few enough that one long text leaves little padding.
-CHUNK = 128  # Rows whose gates and gradients stay in the processor's cache together.
-WORD_CHUNK = 64
+CHUNK = 32  # Rows whose gates and gradients stay in the processor's cache together.
+WORD_CHUNK = 32
 
 
 class Tape(NamedTuple):

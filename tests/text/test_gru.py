@@ -29,7 +29,7 @@ def test_likelihood_of_a_text(layout):
     if layout == "packed":
         lists = Lists()
         group = TargetGroup(0, *(np.array([value]) for value in (lists.add([6]), 0, 2, 1)))
-        loss = packed.decode(*weights, start[None], pack_targets(lists, [group], 1, Capacities()), known, "float32")
+        loss = packed.decode(*weights, start[None], pack_targets(lists, [group], 1, Capacities()), known)
     else:
         targets = padded.PaddedTargets(padded.Padded(jnp.array([[[6, 0, 0]]]), jnp.array([[1]])), jnp.array([2]))
         loss = padded.decode(*weights, 0, start, targets, known, "float32")

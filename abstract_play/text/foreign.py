@@ -1,0 +1,93 @@
+"""Makes a function that Numba compiles an operation of a jitted program, which XLA calls without Python."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from numba import cfunc, from_dtype, types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, register_jitable
+
+compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
+
+# Places in the structures of jaxlib's xla/ffi/api/c_api.h, in words of 8 bytes. A minor version only appends to them.
+_FRAME_EXTENSION, _FRAME_ARGUMENTS, _FRAME_RESULTS = 1, 9, 14
+_EXTENSION_TYPE, _EXTENSION_METADATA, _METADATA_VERSION = 1, 3, 3
+_BUFFER_DATA, _BUFFER_SIZES = 3, 5
+_ASKS_FOR_METADATA = 1
+_WORDS = types.CPointer(types.int64)
+
+
+def call(kernel: Callable, inputs: Any, outputs: Sequence[tuple[int, ...] | int]) -> list[Array]:
+    """Runs `kernel(*leaves of inputs, *outputs)` on a CPU, and returns the outputs, which are float32.
+
+    An output is a shape, and starts with any contents, or it is the index of an input leaf whose values it starts with.
+    """
+    leaves = jax.tree.leaves(inputs)
+    aliases = {own: index for index, own in enumerate(outputs) if isinstance(own, int)}
+    results = [jax.ShapeDtypeStruct(leaves[own].shape if isinstance(own, int) else own, np.float32) for own in outputs]
+    kinds = [" ".join(f"{own.dtype.name}:{own.ndim}" for own in arrays) for arrays in (leaves, results)]
+    return list(jax.ffi.ffi_call(_register(kernel, *kinds)[0], results, input_output_aliases=aliases)(*leaves))
+
+
+@cache
+def _register(kernel: Callable, input_kinds: str, output_kinds: str) -> tuple[str, Any]:
+    """The name by which XLA knows the kernel, and its machine code, which this cache keeps alive."""
+    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_bytes()
+    minor_version = int(re.findall(rb"define XLA_FFI_API_MINOR (\d+)", header)[0])
+
+    def handle(frame: Any) -> int:
+        if frame[_FRAME_EXTENSION]:
+            extension = _words_at(frame[_FRAME_EXTENSION])
+            if extension[_EXTENSION_TYPE] & 0xFFFFFFFF == _ASKS_FOR_METADATA:
+                _words_at(extension[_EXTENSION_METADATA])[_METADATA_VERSION] = minor_version << 32  # and major 0
+                return 0
+        kernel(*(_arrays(frame[_FRAME_ARGUMENTS], input_kinds) + _arrays(frame[_FRAME_RESULTS], output_kinds)))
+        return 0
+
+    # Numba's cache sees edits to this file alone, and mixes up what processes store under one name at the same time.
+    sources = [Path(__file__).with_name(name).read_bytes() for name in ("kernels.py", "vectors.py", "tape.py")]
+    identity = sources, input_kinds, output_kinds, minor_version, cpu_target.target_context.codegen().magic_tuple()
+    handle.__qualname__ = f"{kernel.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
+    handler = cfunc(types.int64(_WORDS), cache=True, _nrt=False)(handle)
+    name = f"abstract_play_{kernel.__name__}"
+    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler.ctypes), platform="cpu")
+    return name, handler
+
+
+@intrinsic
+def _words_at(typing: Any, address: Any) -> Any:
+    return _WORDS(address), lambda context, builder, _, own: builder.inttoptr(*own, context.get_value_type(_WORDS))
+
+
+@intrinsic(prefer_literal=True)
+def _arrays(typing: Any, buffers: Any, kinds: Any) -> Any:
+    """The arrays in a list of XLA's buffers. `kinds` has the dtype and rank of each."""
+    parts = (kind.split(":") for kind in kinds.literal_value.split())
+    result = types.Tuple([types.Array(from_dtype(np.dtype(dtype)), int(rank), "C") for dtype, rank in parts])
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: list) -> Any:
+        def word(address: Any, index: int) -> Any:
+            return builder.load(cgutils.gep(builder, builder.inttoptr(address, context.get_value_type(_WORDS)), index))
+
+        def view(buffer: Any, kind: Any) -> Any:
+            array = context.make_array(kind)(context, builder)
+            shape = [word(word(buffer, _BUFFER_SIZES), axis) for axis in range(kind.ndim)]
+            strides = [cgutils.intp_t(kind.dtype.bitwidth // 8)]
+            for size in reversed(shape):
+                strides.insert(0, builder.mul(size, strides[0]))
+            data = builder.inttoptr(word(buffer, _BUFFER_DATA), array.data.type)
+            return context.populate_array(
+                array, data=data, shape=shape, strides=strides[1:], itemsize=strides[-1], meminfo=None
+            )._getvalue()
+
+        return context.make_tuple(builder, result, [view(word(arguments[0], i), kind) for i, kind in enumerate(result)])
+
+    return result(buffers, kinds), emit
