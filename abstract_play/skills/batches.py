@@ -48,7 +48,7 @@ def pack_choices(memory: Memory, situations: Situations, capacities: Capacities)
 def pack_batch(memory: Memory, batch: Transitions, terms: Sequence[str], capacities: Capacities) -> Batch:
     situations = Situations(np.concatenate([batch.state, batch.next_state]), batch.next_actions, batch.skill)
     choices, action = _pack(memory, situations, batch.action, capacities, _ROWS_AN_EXAMPLE)
-    groups = [_distinct_targets(memory, batch, term) for term in terms]
+    groups = [_distinct_targets(batch, term) for term in terms]
     size, targets = len(batch.action), None
     if terms:
         least_rows = size * (_ROWS_AN_EXAMPLE if "forward" in terms else 16)
@@ -76,10 +76,12 @@ def _pack(
     return choices, places[3][: len(taken)].astype(np.uint32)
 
 
-def _distinct_targets(memory: Memory, batch: Transitions, term: str) -> TargetGroup:
+def _distinct_targets(batch: Transitions, term: str) -> TargetGroup:
     """Transitions that give a decoder the same start and the same texts share one pass, weighted by their count."""
-    keys = batch.action[:, None] if term == "recovery" else np.c_[batch.state, batch.action, batch.next_state]
-    _, firsts, counts = np.unique(keys, axis=0, return_index=True, return_counts=True)
+    keys = (
+        batch.action[:, None] if term == "recovery" else np.column_stack([batch.state, batch.action, batch.next_state])
+    )
+    _, firsts, counts = np.unique(keys.view(f"V{keys[0].nbytes}"), return_index=True, return_counts=True)
     ids, markers = _texts_to_write(batch, term)
     starts, weights = np.repeat([firsts, counts], len(markers), axis=1)
     return TargetGroup(DECODER_OF[term], ids[firsts].ravel(), starts, np.tile(markers, len(firsts)), weights)

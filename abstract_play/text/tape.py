@@ -5,18 +5,17 @@ first rows hold start states. The rest are computed LANES at a time, in chunks t
 a fixed capacity and the number of chunks in use is data, so one compiled program serves batches of every size.
 """
 
-import bisect
-import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from abstract_play.text.capacity import Capacities, pad_to
-from abstract_play.text.store import END, Lists, positions
+from abstract_play.text.store import END, Lists
 
 LANES = 8  # Enough for a matrix product at full rate, and few enough that one long text leaves little padding.
-CHUNK = 32  # Rows whose gates and gradients stay in the processor's cache together.
+CHUNK = 32  # Rows whose weight gradients are one product.
 WORD_CHUNK = 32
 
 
@@ -66,38 +65,35 @@ class _Writer:
         self.grus: list[int] = []
         self.words: list[np.ndarray] = []
         self.word_grus: list[int] = []
-        self.next_group()
 
-    def next_group(self) -> None:
-        self.first = self.start_rows + len(self.grus) * CHUNK
-        self.lanes = list(range(self.first, self.first + LANES))  # A heap of each lane's next free row.
+    def write(self, gru: int, words: np.ndarray, lengths: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
+        """Adds texts, given end to end, and returns the row of each word.
 
-    def reserve(self, length: int, parent: int) -> int:
-        """The first of `length` rows down the emptiest lane, all later than `parent`. Longest first packs best."""
-        steps_to_wait = (parent - self.first) // LANES + 1 - (self.lanes[0] - self.first) // LANES
-        row = self.lanes[0] + max(0, steps_to_wait) * LANES
-        heapq.heapreplace(self.lanes, row + length * LANES)
-        return row
+        Each text begins from its row in `starts`. Without those, all begin from row 0 and share their common prefixes.
+        """
+        lengths, first = lengths.astype(int), self.start_rows + len(self.grus) * CHUNK
+        owners, ends, strands = np.arange(len(words)), lengths.cumsum(), lengths.copy()
+        if starts is None:
+            starts, links = np.zeros_like(lengths), np.full((2, len(words) + 1), -1)
+            _share_prefixes(words, ends, _longest_first(lengths), strands, owners, *links)
+        rows, parents = np.zeros((2, len(words)), int)
+        # A strand is shorter than the one that it branches from, so this order also puts it after that one.
+        lanes, order = np.arange(first, first + LANES), _longest_first(strands)
+        _fill_lanes(ends, lengths, strands, order, owners, starts.astype(int), lanes, rows, parents)
+        rows = rows[owners]
 
-    def write(
-        self, gru: int, words: np.ndarray, lengths: np.ndarray, rows: np.ndarray, parents: np.ndarray
-    ) -> np.ndarray:
-        """Ends a group, given the words of each reservation end to end. Returns each word's place on the tape."""
-        chunks = -(-((max(self.lanes) - self.first) // LANES * LANES) // CHUNK)
-        along = positions(lengths)
-        word_rows = np.repeat(rows, lengths) + along * LANES
-        distinct, word_inputs = np.unique(words, return_inverse=True)
+        chunks, is_read = (int(rows.max(initial=first - 1)) - first) // CHUNK + 1, np.bincount(words) > 0
         row_parents, row_inputs = np.zeros((2, chunks * CHUNK), np.uint32)
-        row_parents[word_rows - self.first] = np.where(along, word_rows - LANES, np.repeat(parents, lengths))
-        row_inputs[word_rows - self.first] = word_inputs + len(self.word_grus) * WORD_CHUNK
+        row_parents[rows - first] = parents[owners]
+        row_inputs[rows - first] = is_read.cumsum()[words] + (len(self.word_grus) * WORD_CHUNK - 1)
+        (distinct,) = is_read.nonzero()
         word_chunks = -(-len(distinct) // WORD_CHUNK)
         self.parents.append(row_parents)
         self.inputs.append(row_inputs)
         self.grus += [gru] * chunks
         self.words.append(pad_to(distinct, word_chunks * WORD_CHUNK))
         self.word_grus += [gru] * word_chunks
-        self.next_group()
-        return word_rows - self.start_rows
+        return rows
 
     def finish(self, capacities: Capacities, name: str, least_rows: int, least_words: int) -> Tape:
         rows = capacities.fit(f"{name}_rows", len(self.grus) * CHUNK, max(least_rows, CHUNK))
@@ -113,6 +109,64 @@ class _Writer:
         )
 
 
+def _longest_first(lengths: np.ndarray) -> np.ndarray:
+    return (-lengths).argsort(kind="stable")
+
+
+@njit(cache=True)
+def _share_prefixes(
+    words: np.ndarray,
+    ends: np.ndarray,
+    order: np.ndarray,
+    strands: np.ndarray,
+    owners: np.ndarray,
+    children: np.ndarray,
+    siblings: np.ndarray,
+) -> None:
+    """Builds a trie of the texts in `order`. A word's owner is the first word that ends the same prefix.
+
+    `strands` begin as the texts' lengths, and end as the number of words that each owns, which are its last.
+    """
+    for text in order:
+        node = -1  # the root
+        for word in range(ends[text] - strands[text], ends[text]):
+            owner = children[node]
+            while owner >= 0 and words[owner] != words[word]:
+                owner = siblings[owner]
+            if owner < 0:
+                siblings[word], children[node] = children[node], word
+            else:
+                owners[word] = owner
+                strands[text] -= 1
+            node = owners[word]
+
+
+@njit(cache=True)
+def _fill_lanes(
+    ends: np.ndarray,
+    lengths: np.ndarray,
+    strands: np.ndarray,
+    order: np.ndarray,
+    owners: np.ndarray,
+    starts: np.ndarray,
+    lanes: np.ndarray,
+    rows: np.ndarray,
+    parents: np.ndarray,
+) -> None:
+    """Puts each strand down the emptiest lane, a step after its parent at the earliest. `lanes` are their free rows."""
+    first = lanes[0]
+    for text in order:
+        lane, begin = 0, ends[text] - strands[text]
+        for other in range(LANES):
+            lane = other if lanes[other] < lanes[lane] else lane
+        parent = rows[owners[begin - 1]] if strands[text] < lengths[text] else starts[text]
+        for word in range(begin, ends[text]):
+            while (lanes[lane] - first) // LANES <= (parent - first) // LANES:
+                lanes[lane] += LANES
+            rows[word], parents[word], parent = lanes[lane], parent, lanes[lane]
+            lanes[lane] += LANES
+
+
 def pack_texts(
     texts: Lists, groups: Sequence[np.ndarray], capacities: Capacities, least_rows: int = CHUNK
 ) -> tuple[Tape, list[np.ndarray]]:
@@ -124,49 +178,9 @@ def pack_texts(
     last_rows = []
     for gru, ids in enumerate(groups):
         lengths = texts.lengths(ids)
-        shared, trunks = _shared_prefixes([texts[index].tobytes() for index in ids.tolist()])
-        rows, parents, last = _reserve_strands(writer, lengths.tolist(), shared, trunks)
-        words = texts.join(ids)[positions(lengths) >= np.repeat(shared, lengths)]
-        writer.write(gru, words, lengths - np.array(shared, int), rows, parents)
-        last_rows.append(last.astype(np.uint32))
+        rows = writer.write(gru, texts.join(ids), lengths)
+        last_rows.append(np.where(lengths, np.append(rows, 0)[lengths.cumsum() - 1], 0).astype(np.uint32))
     return writer.finish(capacities, "encoder", least_rows, least_words=2048), last_rows
-
-
-def _shared_prefixes(texts: list[bytes]) -> tuple[list[int], list[int]]:
-    """For each text, the most words that it shares with one at least as long, and which text that is."""
-    shared, trunks = [0] * len(texts), [0] * len(texts)
-    placed: list[int] = []  # In sorted order, where the text with the longest common prefix is a neighbour.
-    for index in sorted(range(len(texts)), key=lambda index: -len(texts[index])):
-        place = bisect.bisect(placed, texts[index], key=texts.__getitem__)
-        neighbours = (
-            (_common_words(texts[index], texts[other]), other) for other in placed[max(place - 1, 0) : place + 1]
-        )
-        shared[index], trunks[index] = max(neighbours, default=(0, 0))
-        placed.insert(place, index)
-    return shared, trunks
-
-
-def _reserve_strands(writer: _Writer, lengths: list[int], shared: list[int], trunks: list[int]) -> np.ndarray:
-    """Finds rows for each text's strand: the words after its shared ones. Returns its first, parent and last rows."""
-    rows, parents = [0] * len(lengths), [0] * len(lengths)
-
-    def row_after(text: int, words: int) -> int:
-        while 0 < words <= shared[text]:
-            text = trunks[text]
-        return rows[text] + (words - 1 - shared[text]) * LANES if words else 0
-
-    # A strand is shorter than the one that it branches from, so this order also puts it after that one.
-    for text in sorted(range(len(lengths)), key=lambda text: shared[text] - lengths[text]):
-        if lengths[text] > shared[text]:
-            parents[text] = row_after(text, shared[text])
-            rows[text] = writer.reserve(lengths[text] - shared[text], parents[text])
-    return np.array([rows, parents, [row_after(text, length) for text, length in enumerate(lengths)]], int)
-
-
-def _common_words(left: bytes, right: bytes) -> int:
-    """The length of the common prefix of two texts of 4-byte words, from the first bit in which they differ."""
-    size = min(len(left), len(right))
-    return (8 * size - (int.from_bytes(left[:size]) ^ int.from_bytes(right[:size])).bit_length()) // 32
 
 
 def pack_targets(
@@ -181,11 +195,9 @@ def pack_targets(
     chunk_groups: list[int] = []
     for number, group in enumerate(groups):
         words, lengths = texts.join(group.ids), texts.lengths(group.ids)
-        rows, order = np.zeros(len(lengths), int), np.argsort(-lengths, kind="stable")
-        rows[order] = [writer.reserve(length + 1, parent=0) for length in lengths[order].tolist()]
         ends = np.cumsum(lengths)
         inputs = np.insert(words, ends - lengths, group.markers)
-        places = writer.write(group.gru, inputs, lengths + 1, rows, number * starts + group.starts)
+        places = writer.write(group.gru, inputs, lengths + 1, number * starts + group.starts) - writer.start_rows
         written.append((places, np.insert(words, ends, END), np.repeat(group.weights, lengths + 1)))
         chunk_groups += [number] * (len(writer.grus) - len(chunk_groups))
     tape = writer.finish(capacities, "decoder", least_rows, least_words=1024)
