@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, register_jitable
 
+Shape = tuple[int, ...]
 compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
 
 # Places in the structures of jaxlib's xla/ffi/api/c_api.h, in words of 8 bytes. A minor version only appends to them.
@@ -25,16 +26,11 @@ _ASKS_FOR_METADATA = 1
 _WORDS = types.CPointer(types.int64)
 
 
-def call(kernel: Callable, inputs: Any, outputs: Sequence[tuple[int, ...] | int]) -> list[Array]:
-    """Runs `kernel(*leaves of inputs, *outputs)` on a CPU, and returns the outputs, which are float32.
-
-    An output is a shape, and starts with any contents, or it is the index of an input leaf whose values it starts with.
-    """
-    leaves = jax.tree.leaves(inputs)
-    aliases = {own: index for index, own in enumerate(outputs) if isinstance(own, int)}
-    results = [jax.ShapeDtypeStruct(leaves[own].shape if isinstance(own, int) else own, np.float32) for own in outputs]
+def call(kernel: Callable, inputs: Any, outputs: Sequence[Shape], scratch: Sequence[Shape]) -> list[Array]:
+    """Runs `kernel(*leaves of inputs, *outputs, *scratch)` on a CPU. The last two are float32, with any contents."""
+    leaves, results = jax.tree.leaves(inputs), [jax.ShapeDtypeStruct(own, np.float32) for own in (*outputs, *scratch)]
     kinds = [" ".join(f"{own.dtype.name}:{own.ndim}" for own in arrays) for arrays in (leaves, results)]
-    return list(jax.ffi.ffi_call(_register(kernel, *kinds)[0], results, input_output_aliases=aliases)(*leaves))
+    return list(jax.ffi.ffi_call(_register(kernel, *kinds)[0], results)(*leaves))[: len(outputs)]
 
 
 @cache
@@ -55,9 +51,8 @@ def _register(kernel: Callable, input_kinds: str, output_kinds: str) -> tuple[st
     # Numba's cache sees edits to this file alone, and mixes up what processes store under one name at the same time.
     sources = [Path(__file__).with_name(name).read_bytes() for name in ("kernels.py", "vectors.py", "tape.py")]
     identity = sources, input_kinds, output_kinds, minor_version, cpu_target.target_context.codegen().magic_tuple()
-    handle.__qualname__ = f"{kernel.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
+    name = handle.__qualname__ = f"{kernel.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
     handler = cfunc(types.int64(_WORDS), cache=True, _nrt=False)(handle)
-    name = f"abstract_play_{kernel.__name__}"
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler.ctypes), platform="cpu")
     return name, handler
 

@@ -5,7 +5,10 @@ multiples of WIDTH. No index is checked. Of outputs with a row for each of the t
 """
 
 import math
+import mmap
 from typing import Any, TypeAlias
+
+from numba import types
 
 from abstract_play.text.foreign import compiled
 from abstract_play.text.tape import CHUNK, LANES, WORD_CHUNK
@@ -25,6 +28,18 @@ Floats: TypeAlias = Any
 Vectors: TypeAlias = Any
 Indices: TypeAlias = Any
 _WORD_TILE = 64  # Words whose weights stay in the nearest cache together.
+_HUGE_PAGE = 2**21
+_madvise = types.ExternalFunction("madvise", types.intc(types.intp, types.intp, types.intc))
+
+
+@compiled
+def _use_huge_pages(floats: Floats) -> None:
+    """Whatever its settings, glibc maps XLA's scratch space afresh for each call if that is above 64 MB.
+
+    With small pages, the faults then take as long as the update.
+    """
+    start = types.intp(floats.ctypes.data)
+    _madvise(start - start % _HUGE_PAGE, start % _HUGE_PAGE + 4 * floats.size, mmap.MADV_HUGEPAGE)
 
 
 @compiled
@@ -69,6 +84,8 @@ def run_grus(
     from_state: Floats,
 ) -> None:
     """Keeps each row's `gates` for the gradient: reset, update, candidate, and the candidate's share of the state."""
+    for floats in (states, gates, table):
+        _use_huge_pages(floats)
     for chunk in range(word_chunks[()]):
         gru, first = word_grus[chunk], chunk * WORD_CHUNK
         _gather(vectors(embedded), vectors(embedding), words[first:])
@@ -99,7 +116,9 @@ def run_grus(
 
 @compiled
 def undo_grus(
-    _: Floats,
+    d_given: Floats,
+    given_rows: Indices,
+    given_scales: Floats,
     embedding: Floats,
     input_transposed: Floats,
     hidden_transposed: Floats,
@@ -124,14 +143,20 @@ def undo_grus(
     d_from_state: Floats,
     d_before: Floats,
 ) -> None:
-    """Takes `d_states` back through the tape, to the start states in its first rows and to the weights."""
-    for floats in (d_embedding, d_input_bias, d_hidden_bias, d_table[: word_chunks[()] * WORD_CHUNK]):
+    """Takes the gradients of some states back to the weights, and to the start states: the first rows of `d_states`."""
+    d_state, size, start_rows = vectors(d_states), vectors(states).shape[1], len(states) - len(parents)
+    used = d_states[: start_rows + chunks[()] * CHUNK], d_table[: word_chunks[()] * WORD_CHUNK]
+    for floats in (*used, d_embedding, d_input_bias, d_hidden_bias):
+        _use_huge_pages(floats)
         _clear(floats)
     for gru in range(len(d_input_kernel)):
         _clear(d_input_kernel[gru])
         _clear(d_hidden_kernel[gru])
+    for index in range(len(given_rows)):
+        row = given_rows[index]
+        for j in range(size if row < len(used[0]) else 0):
+            d_state[row, j] = d_state[row, j] + vectors(d_given)[index, j] * given_scales[index]
 
-    d_state, size, start_rows = vectors(d_states), vectors(states).shape[1], len(states) - len(parents)
     for chunk in range(chunks[()] - 1, -1, -1):
         gru, first = grus[chunk], chunk * CHUNK
         _gather(vectors(before), vectors(states), parents[first:])
@@ -187,7 +212,7 @@ def score_words(
     weights: Floats,
     groups: Indices,
     losses: Floats,
-    d_states: Floats,
+    d_rows: Floats,
     d_kernel: Floats,
     d_bias: Floats,
     logits: Floats,
@@ -198,7 +223,7 @@ def score_words(
 
     It scores WIDTH rows at a time, so that a word's logits are one vector.
     """
-    _clear(d_states)
+    _use_huge_pages(d_rows)
     _clear(d_bias)
     for group in range(len(losses)):
         losses[group] = 0
@@ -234,8 +259,9 @@ def score_words(
             logit[word] = logit[word] * scale
             d_bias[group, word] += total(logit[word])
         _clear(logits[count:rounded_count])
-        d_hidden = vectors(d_states)[start_rows + first : start_rows + first + WIDTH]
+        d_hidden = d_rows[first : first + WIDTH]
+        _clear(d_hidden)
         for word in range(0, rounded_count, _WORD_TILE):
             end = min(word + _WORD_TILE, rounded_count)
-            add_product(d_hidden, logits[word:end].T, vectors(kernel)[gru, word:end])
+            add_product(vectors(d_hidden), logits[word:end].T, vectors(kernel)[gru, word:end])
             add_product(vectors(d_kernel)[group, word:end], logits[word:end], vectors(hidden))

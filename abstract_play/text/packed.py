@@ -1,6 +1,5 @@
 """Runs GRUs over a tape: the kernel for CPUs. Gives JAX the compiled loops of `kernels`, with their gradients."""
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -15,97 +14,95 @@ from abstract_play.text.vectors import WIDTH
 
 def encode(embedding: Array, grus: Grus, texts: PackedTexts) -> list[Array]:
     """The final states [N, H] of each group of texts."""
-    size = grus.hidden_kernel.shape[1]
-    states = _states(*_widened(embedding, grus, jnp.zeros((1, size))), texts.tape)
-    # One gather has one scatter as its gradient; a gather for each group would fill a tape of zeros for each.
-    last = states.at[jnp.concatenate(texts.last_rows)].get(mode="promise_in_bounds")
-    return list(lax.split(last[:, :size], [len(rows) for rows in texts.last_rows]))
+    states = _states_at(_pad(embedding, 1), _pad_grus(grus), texts.tape, jnp.concatenate(texts.last_rows))
+    return list(lax.split(states[:, : grus.hidden_kernel.shape[1]], [len(rows) for rows in texts.last_rows]))
 
 
 def decode(
     embedding: Array, grus: Grus, readout: Readout, starts: Array, targets: PackedTargets, known: Array
 ) -> Array:
     """Each group's negative log-likelihood, summed over its texts, from `starts` [groups, N, H]."""
-    states = _states(*_widened(embedding, grus, starts.reshape(-1, starts.shape[-1])), targets.tape)
-    return _cross_entropy(len(starts), _pad(readout.kernel, 2).swapaxes(0, 1), readout.bias, states, targets, known)
+    weights = _pad(embedding, 1), _pad_grus(grus), _pad(readout.kernel, 2).swapaxes(0, 1), readout.bias
+    return _cross_entropy(*weights, _pad(starts, 2), targets, jnp.uint32(known))
 
 
 def _pad(array: Array, *axes: int) -> Array:
+    """Makes these sizes multiples of WIDTH. A unit with zero weights stays at zero."""
     return jnp.pad(array, [(0, -size % WIDTH if axis in axes else 0) for axis, size in enumerate(array.shape)])
 
 
-def _widened(embedding: Array, grus: Grus, starts: Array) -> tuple[Array, Grus, Array]:
-    """With E and H as multiples of WIDTH. A unit with zero weights stays at zero."""
-
-    def widen(array: Array) -> Array:  # [G, ..., 3H]
-        by_gate = _pad(array.reshape(*array.shape[:-1], 3, -1), *((2,) if array.ndim == 2 else (1, 3)))
-        return lax.collapse(by_gate, array.ndim - 1)
-
-    return _pad(embedding, 1), Grus._make(map(widen, grus)), _pad(starts, 1)
+def _pad_grus(grus: Grus) -> Grus:
+    by_gate = (own.reshape(*own.shape[:-1], 3, -1) for own in grus)
+    return Grus._make(lax.collapse(_pad(own, 1, 3) if own.ndim == 4 else _pad(own, 2), -2) for own in by_gate)
 
 
-@jax.custom_vjp
-def _states(embedding: Array, grus: Grus, starts: Array, tape: Tape) -> Array:
-    """The start states, followed by the state after each row in use: [len(starts) + R, H]."""
-    return _states_forward(embedding, grus, starts, tape)[0]
-
-
-def _states_forward(embedding: Array, grus: Grus, starts: Array, tape: Tape) -> tuple[Array, tuple]:
+def _run(embedding: Array, grus: Grus, starts: Array, tape: Tape) -> tuple[Array, tuple]:
+    """The start states, followed by the state after each row: [len(starts) + R, H]. Then what `_undo` needs."""
     rows, size = len(tape.parents), starts.shape[1]
     outputs = [(len(starts) + rows, size), (rows, 4 * size)]
     scratch = [(len(tape.words), 3 * size), (WORD_CHUNK, embedding.shape[1]), (LANES, size), (LANES, 3 * size)]
-    states, gates, *_ = foreign.call(kernels.run_grus, (embedding, grus, starts, tape), outputs + scratch)
+    states, gates = foreign.call(kernels.run_grus, (embedding, grus, starts, tape), outputs, scratch)
     return states, (embedding, grus, states, gates, tape)
 
 
-def _states_backward(saved: tuple, d_states: Array) -> tuple:
+def _undo(saved: tuple, d_given: Array, rows: Array, scales: Array) -> tuple[Array, Grus, Array]:
+    """The gradients of `_run`'s inputs, from those of its states' `rows` [K], which are `d_given` [K, H] by `scales`."""
     embedding, grus, states, gates, tape = saved
     size = states.shape[1]
-    inputs = d_states, embedding, grus.input_kernel.mT, grus.hidden_kernel.mT, states, gates, tape
-    outputs = [0, embedding.shape, *(own.shape for own in grus)]
-    scratch = [
-        (len(tape.words), 3 * size),
-        (WORD_CHUNK, embedding.shape[1]),
-        (CHUNK, size),
-        (CHUNK, 3 * size),
-        (LANES, size),
-    ]
-    d_states, d_embedding, *d_grus = foreign.call(kernels.undo_grus, inputs, outputs + scratch)[: len(outputs)]
-    return d_embedding, Grus(*d_grus), d_states[: len(states) - len(gates)], None
+    inputs = d_given, rows, scales, embedding, grus.input_kernel.mT, grus.hidden_kernel.mT, states, gates, tape
+    outputs = [states.shape, embedding.shape, *(own.shape for own in grus)]
+    scratch = [(len(tape.words), 3 * size), (WORD_CHUNK, embedding.shape[1])]
+    scratch += [(CHUNK, size), (CHUNK, 3 * size), (LANES, size)]
+    d_states, d_embedding, *d_grus = foreign.call(kernels.undo_grus, inputs, outputs, scratch)
+    return d_embedding, Grus(*d_grus), d_states[: len(states) - len(gates)]
 
 
-_states.defvjp(_states_forward, _states_backward)
+@jax.custom_vjp
+def _states_at(embedding: Array, grus: Grus, tape: Tape, rows: Array) -> Array:
+    return _states_at_forward(embedding, grus, tape, rows)[0]
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _states_at_forward(embedding: Array, grus: Grus, tape: Tape, rows: Array) -> tuple[Array, tuple]:
+    states, saved = _run(embedding, grus, jnp.zeros((1, grus.hidden_kernel.shape[1]), jnp.float32), tape)
+    return states.at[rows].get(mode="promise_in_bounds"), (saved, rows)
+
+
+def _states_at_backward(residuals: tuple, d_states: Array) -> tuple:
+    saved, rows = residuals
+    return *_undo(saved, d_states, rows, jnp.ones(len(rows), jnp.float32))[:2], None, None
+
+
+_states_at.defvjp(_states_at_forward, _states_at_backward)
+
+
+@jax.custom_vjp
 def _cross_entropy(
-    groups: int, kernel: Array, bias: Array, states: Array, targets: PackedTargets, known: Array
+    embedding: Array, grus: Grus, kernel: Array, bias: Array, starts: Array, targets: PackedTargets, known: Array
 ) -> Array:
-    """Each group's weighted cross-entropy [groups] over the first `known` words, for `kernel` [G, V, H]."""
-    return _cross_entropy_forward(groups, kernel, bias, states, targets, known)[0]
+    """Each group's weighted cross-entropy over the first `known` words, for `kernel` [G, V, H] and `bias` [V, G]."""
+    return _cross_entropy_forward(embedding, grus, kernel, bias, starts, targets, known)[0]
 
 
 def _cross_entropy_forward(
-    groups: int, kernel: Array, bias: Array, states: Array, targets: PackedTargets, known: Array
-) -> tuple:
-    tape, (decoders, words, size) = targets.tape, kernel.shape
-    inputs = kernel, bias, states, jnp.uint32(known), tape.grus, tape.chunks, *targets[1:]
-    outputs = [(groups,), states.shape, (groups, words, size), (groups, words)]
-    scratch = [(words, WIDTH), (size, WIDTH), (2, WIDTH)]
-    losses, *gradients = foreign.call(kernels.score_words, inputs, outputs + scratch)[: len(outputs)]
+    embedding: Array, grus: Grus, kernel: Array, bias: Array, starts: Array, targets: PackedTargets, known: Array
+) -> tuple[Array, tuple]:
+    tape, groups, (decoders, words, size) = targets.tape, len(starts), kernel.shape
+    states, saved = _run(embedding, grus, starts.reshape(-1, size), tape)
+    inputs = kernel, bias, states, known, tape.grus, tape.chunks, targets.targets, targets.weights, targets.groups
+    outputs = [(groups,), (len(tape.parents), size), (groups, words, size), (groups, words)]
+    losses, *gradients = foreign.call(kernels.score_words, inputs, outputs, [(words, WIDTH), (size, WIDTH), (2, WIDTH)])
     group_grus = jnp.zeros(groups, jnp.uint32).at[targets.groups].max(tape.grus)
-    return losses, (*gradients, jax.nn.one_hot(group_grus, decoders), targets.groups)
+    return losses, (saved, *gradients, jax.nn.one_hot(group_grus, decoders, dtype=jnp.float32), targets.groups)
 
 
-def _cross_entropy_backward(groups: int, saved: tuple, d_losses: Array) -> tuple:
-    d_states, d_kernels, d_biases, group_grus, chunk_groups = saved
-    shares = d_losses[:, None] * group_grus  # [groups, G]
+def _cross_entropy_backward(residuals: tuple, d_losses: Array) -> tuple:
+    saved, d_rows, d_kernels, d_biases, group_grus, chunk_groups = residuals
+    groups, shares = len(d_losses), d_losses[:, None] * group_grus  # [groups, G]
     d_kernel: Any = sum(d_kernels[group] * shares[group, :, None, None] for group in range(groups))
     d_bias: Any = sum(d_biases[group, :, None] * shares[group] for group in range(groups))
-    row_scales = jnp.repeat(d_losses[chunk_groups], CHUNK)
-    # XLA leaves a loop scalar if it fuses a gather into it; see `compiling`.
-    row_scales = lax.optimization_barrier(jnp.pad(row_scales, (len(d_states) - len(row_scales), 0)))
-    return d_kernel, d_bias, d_states * row_scales[:, None], None, None
+    rows = jnp.arange(len(saved[2]), dtype=jnp.uint32)[-len(d_rows) :]
+    d_embedding, d_grus, d_starts = _undo(saved, d_rows, rows, jnp.repeat(d_losses[chunk_groups], CHUNK))
+    return d_embedding, d_grus, d_kernel, d_bias, d_starts.reshape(groups, -1, d_rows.shape[1]), None, None
 
 
 _cross_entropy.defvjp(_cross_entropy_forward, _cross_entropy_backward)
