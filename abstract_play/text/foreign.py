@@ -1,6 +1,7 @@
 """Makes a function that Numba compiles an operation of a jitted program, which XLA calls without Python."""
 
 import hashlib
+import mmap
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -19,11 +20,13 @@ Shape = tuple[int, ...]
 compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
 
 # Places in the structures of jaxlib's xla/ffi/api/c_api.h, in words of 8 bytes. A minor version only appends to them.
-_FRAME_EXTENSION, _FRAME_ARGUMENTS, _FRAME_RESULTS = 1, 9, 14
+_FRAME_EXTENSION, _FRAME_ARGUMENTS, _FRAME_RESULT_COUNT, _FRAME_RESULTS = 1, 9, 12, 14
 _EXTENSION_TYPE, _EXTENSION_METADATA, _METADATA_VERSION = 1, 3, 3
-_BUFFER_DATA, _BUFFER_SIZES = 3, 5
+_BUFFER_DATA, _BUFFER_RANK, _BUFFER_SIZES = 3, 4, 5
 _ASKS_FOR_METADATA = 1
 _WORDS = types.CPointer(types.int64)
+_HUGE_PAGE = 2**21
+_madvise = types.ExternalFunction("madvise", types.intc(types.int64, types.int64, types.intc))
 
 
 def call(kernel: Callable, inputs: Any, outputs: Sequence[Shape], scratch: Sequence[Shape]) -> list[Array]:
@@ -45,6 +48,8 @@ def _register(kernel: Callable, input_kinds: str, output_kinds: str) -> tuple[st
             if extension[_EXTENSION_TYPE] & 0xFFFFFFFF == _ASKS_FOR_METADATA:
                 _words_at(extension[_EXTENSION_METADATA])[_METADATA_VERSION] = minor_version << 32  # and major 0
                 return 0
+        for index in range(frame[_FRAME_RESULT_COUNT]):
+            _use_huge_pages(_words_at(_words_at(frame[_FRAME_RESULTS])[index]))
         kernel(*(_arrays(frame[_FRAME_ARGUMENTS], input_kinds) + _arrays(frame[_FRAME_RESULTS], output_kinds)))
         return 0
 
@@ -55,6 +60,18 @@ def _register(kernel: Callable, input_kinds: str, output_kinds: str) -> tuple[st
     handler = cfunc(types.int64(_WORDS), cache=True, _nrt=False)(handle)
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler.ctypes), platform="cpu")
     return name, handler
+
+
+@compiled
+def _use_huge_pages(buffer: Any) -> None:
+    """Whatever its settings, glibc maps XLA's scratch space afresh for each call if that is above 64 MB.
+
+    With small pages, the faults then take as long as the update.
+    """
+    size, offset = 4, buffer[_BUFFER_DATA] % _HUGE_PAGE
+    for axis in range(buffer[_BUFFER_RANK]):
+        size *= _words_at(buffer[_BUFFER_SIZES])[axis]
+    _madvise(buffer[_BUFFER_DATA] - offset, (offset + size) // _HUGE_PAGE * _HUGE_PAGE + _HUGE_PAGE, mmap.MADV_HUGEPAGE)
 
 
 @intrinsic

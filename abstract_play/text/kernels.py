@@ -5,10 +5,7 @@ multiples of WIDTH. No index is checked. Of outputs with a row for each of the t
 """
 
 import math
-import mmap
 from typing import Any, TypeAlias
-
-from numba import types
 
 from abstract_play.text.foreign import compiled
 from abstract_play.text.tape import CHUNK, LANES, WORD_CHUNK
@@ -28,18 +25,6 @@ Floats: TypeAlias = Any
 Vectors: TypeAlias = Any
 Indices: TypeAlias = Any
 _WORD_TILE = 64  # Words whose weights stay in the nearest cache together.
-_HUGE_PAGE = 2**21
-_madvise = types.ExternalFunction("madvise", types.intc(types.intp, types.intp, types.intc))
-
-
-@compiled
-def _use_huge_pages(floats: Floats) -> None:
-    """Whatever its settings, glibc maps XLA's scratch space afresh for each call if that is above 64 MB.
-
-    With small pages, the faults then take as long as the update.
-    """
-    start = types.intp(floats.ctypes.data)
-    _madvise(start - start % _HUGE_PAGE, start % _HUGE_PAGE + 4 * floats.size, mmap.MADV_HUGEPAGE)
 
 
 @compiled
@@ -84,8 +69,6 @@ def run_grus(
     from_state: Floats,
 ) -> None:
     """Keeps each row's `gates` for the gradient: reset, update, candidate, and the candidate's share of the state."""
-    for floats in (states, gates, table):
-        _use_huge_pages(floats)
     for chunk in range(word_chunks[()]):
         gru, first = word_grus[chunk], chunk * WORD_CHUNK
         _gather(vectors(embedded), vectors(embedding), words[first:])
@@ -147,7 +130,6 @@ def undo_grus(
     d_state, size, start_rows = vectors(d_states), vectors(states).shape[1], len(states) - len(parents)
     used = d_states[: start_rows + chunks[()] * CHUNK], d_table[: word_chunks[()] * WORD_CHUNK]
     for floats in (*used, d_embedding, d_input_bias, d_hidden_bias):
-        _use_huge_pages(floats)
         _clear(floats)
     for gru in range(len(d_input_kernel)):
         _clear(d_input_kernel[gru])
@@ -223,7 +205,6 @@ def score_words(
 
     It scores WIDTH rows at a time, so that a word's logits are one vector.
     """
-    _use_huge_pages(d_rows)
     _clear(d_bias)
     for group in range(len(losses)):
         losses[group] = 0
