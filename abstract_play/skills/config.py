@@ -164,7 +164,7 @@ class Config:
     updates_per_dispatch: int = 1
     """Take this many steps with the same weights, then as many updates, which an accelerator gets in one call."""
     dtype: Literal["float32", "bfloat16"] = "float32"
-    """Precision of the GRUs' and decoders' matrix products. Weights, sums and the optimiser stay float32."""
+    """Precision of the padded kernel's matrix products. The packed kernel, weights, sums and Adam stay float32."""
 
     evaluate_every: int = 1000
     """Updates between greedy evaluations."""
@@ -176,7 +176,7 @@ class Config:
     """Processes that step the games: by default one fewer than the usable cores, or all of them for explore.
     0 steps them in this process."""
     kernel: Literal["auto", "packed", "padded"] = "auto"
-    """How text is batched. auto is packed on a CPU and padded on a GPU or TPU. The mathematics is the same."""
+    """How text is batched. auto is packed on a CPU. A GPU or TPU always pads. The mathematics is the same."""
     compile_cache: bool = True
     """Keep compiled programs in the user's cache folder, unless JAX has been given a cache of its own."""
     progress: bool = True

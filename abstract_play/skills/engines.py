@@ -22,9 +22,14 @@ from abstract_play.text.mirror import Mirror
 
 
 def kernel_for(config: Config) -> str:
-    if config.kernel != "auto":
-        return config.kernel
-    return "packed" if jax.default_backend() == "cpu" else "padded"
+    return "packed" if config.kernel != "padded" and jax.default_backend() == "cpu" else "padded"
+
+
+def batch_for(config: Config, memory: Memory, transitions: Transitions, terms: Sequence[str]) -> batches.Batch:
+    """One batch for analysis, in the layout that training would use."""
+    if kernel_for(config) == "packed":
+        return batches.pack_batch(memory, transitions, terms, Capacities())
+    return batches.plain_batch(memory, transitions, terms)
 
 
 def make_engine(config: Config, seeds: Sequence[int], states: Sequence[LearnerState]) -> "Engine":

@@ -17,13 +17,13 @@ from abstract_play.runs.folder import RunFolder
 from abstract_play.runs.settings import checked
 from abstract_play.skills import learner
 from abstract_play.skills.actor import draw_skills
-from abstract_play.skills.batches import DECODER_OF, Batch, decoding_terms, pack_batch
+from abstract_play.skills.batches import DECODER_OF, Batch, decoding_terms
 from abstract_play.skills.config import Config
+from abstract_play.skills.engines import batch_for
 from abstract_play.skills.evaluation import load_checkpoint
 from abstract_play.skills.networks import Agent
 from abstract_play.skills.objective import Features
 from abstract_play.skills.replay import Memory, Replay, Transitions
-from abstract_play.text.capacity import Capacities
 from abstract_play.text.store import END, START_MARKERS
 
 _MOST_WORDS = 30
@@ -116,4 +116,4 @@ def _on_recent_transitions(
     def apply(params: Params, batch: Batch) -> Any:
         return function(Features(Agent(config, learner.capacity_of(params)).bind({"params": params}), batch, []))
 
-    return drawn, jax.device_get(apply(params, pack_batch(memory, drawn, [], Capacities())))
+    return drawn, jax.device_get(apply(params, batch_for(config, memory, drawn, [])))

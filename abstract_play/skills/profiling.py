@@ -19,9 +19,9 @@ from abstract_play.optimiser import Params
 from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.compile_cache import compile_cache
 from abstract_play.skills import learner
-from abstract_play.skills.batches import Batch, decoding_terms, pack_batch, plain_batch
+from abstract_play.skills.batches import Batch, decoding_terms, pack_batch
 from abstract_play.skills.config import Config
-from abstract_play.skills.engines import kernel_for
+from abstract_play.skills.engines import batch_for
 from abstract_play.skills.extra_losses import require_functions
 from abstract_play.skills.inspection import open_run
 from abstract_play.text.capacity import Capacities
@@ -53,9 +53,7 @@ def profile_losses(
     with compile_cache(config.compile_cache), reuse_freed_memory():
         for name, weights in [*((name, {name: own}) for name, own in config.weights.items()), ("all", config.weights)]:
             packed = pack_batch(memory, transitions, decoding_terms(weights), Capacities())
-            batch = (
-                packed if kernel_for(config) == "packed" else plain_batch(memory, transitions, decoding_terms(weights))
-            )
+            batch = batch_for(config, memory, transitions, decoding_terms(weights))
             function = jax.value_and_grad(partial(learner.loss, config, weights), has_aux=True)
             function = jax.jit(function, compiler_options=compiler_options())
             seconds = []

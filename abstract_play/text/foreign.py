@@ -3,20 +3,20 @@
 import hashlib
 import mmap
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
-from numba import cfunc, from_dtype, types
+from numba import cfunc, typeof, types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic, register_jitable
 
-Shape = tuple[int, ...]
+from abstract_play.text.vectors import PROCESSOR, array_at
+
 compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
 
 # Places in the structures of jaxlib's xla/ffi/api/c_api.h, in words of 8 bytes. A minor version only appends to them.
@@ -24,20 +24,33 @@ _FRAME_EXTENSION, _FRAME_ARGUMENTS, _FRAME_RESULT_COUNT, _FRAME_RESULTS = 1, 9, 
 _EXTENSION_TYPE, _EXTENSION_METADATA, _METADATA_VERSION = 1, 3, 3
 _BUFFER_DATA, _BUFFER_RANK, _BUFFER_SIZES = 3, 4, 5
 _ASKS_FOR_METADATA = 1
+
 _WORDS = types.CPointer(types.int64)
 _HUGE_PAGE = 2**21
 _madvise = types.ExternalFunction("madvise", types.intc(types.int64, types.int64, types.intc))
+_TYPES_BY_NAME: dict[str, Any] = {}  # A cached function can close over a name, but not over a type.
 
 
-def call(kernel: Callable, inputs: Any, outputs: Sequence[Shape], scratch: Sequence[Shape]) -> list[Array]:
-    """Runs `kernel(*leaves of inputs, *outputs, *scratch)` on a CPU. The last two are float32, with any contents."""
-    leaves, results = jax.tree.leaves(inputs), [jax.ShapeDtypeStruct(own, np.float32) for own in (*outputs, *scratch)]
-    kinds = [" ".join(f"{own.dtype.name}:{own.ndim}" for own in arrays) for arrays in (leaves, results)]
-    return list(jax.ffi.ffi_call(_register(kernel, *kinds)[0], results)(*leaves))[: len(outputs)]
+def call(kernel: Callable, inputs: tuple, outputs: list, scratch: list) -> tuple:
+    """Runs `kernel(*inputs, *outputs, *scratch)` on a CPU, and returns the outputs.
+
+    Inputs are arrays, and the others shapes, alone or in named tuples. Those become float32 arrays with any contents.
+    """
+    shapes, layout = jax.tree.flatten([*outputs, *scratch], is_leaf=lambda own: type(own) is tuple)
+    results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
+    name, _ = _register(kernel, _type_of(inputs), _type_of(tuple(layout.unflatten(results))))
+    operation = jax.ffi.ffi_call(name, results, vmap_method="sequential")
+    return tuple(layout.unflatten(operation(*jax.tree.leaves(inputs)))[: len(outputs)])
+
+
+def _type_of(tree: tuple) -> str:
+    kind = typeof(jax.tree.map(lambda array: np.empty((0,) * array.ndim, array.dtype), tree))
+    _TYPES_BY_NAME[str(kind)] = kind
+    return str(kind)
 
 
 @cache
-def _register(kernel: Callable, input_kinds: str, output_kinds: str) -> tuple[str, Any]:
+def _register(kernel: Callable, inputs: str, outputs: str) -> tuple[str, Any]:
     """The name by which XLA knows the kernel, and its machine code, which this cache keeps alive."""
     header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_bytes()
     minor_version = int(re.findall(rb"define XLA_FFI_API_MINOR (\d+)", header)[0])
@@ -50,13 +63,13 @@ def _register(kernel: Callable, input_kinds: str, output_kinds: str) -> tuple[st
                 return 0
         for index in range(frame[_FRAME_RESULT_COUNT]):
             _use_huge_pages(_words_at(_words_at(frame[_FRAME_RESULTS])[index]))
-        kernel(*(_arrays(frame[_FRAME_ARGUMENTS], input_kinds) + _arrays(frame[_FRAME_RESULTS], output_kinds)))
+        kernel(*(_arrays(frame[_FRAME_ARGUMENTS], inputs) + _arrays(frame[_FRAME_RESULTS], outputs)))
         return 0
 
     # Numba's cache sees edits to this file alone, and mixes up what processes store under one name at the same time.
-    sources = [Path(__file__).with_name(name).read_bytes() for name in ("kernels.py", "vectors.py", "tape.py")]
-    identity = sources, input_kinds, output_kinds, minor_version, cpu_target.target_context.codegen().magic_tuple()
-    name = handle.__qualname__ = f"{kernel.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    digest = hashlib.sha256(repr((sources, inputs, outputs, minor_version, PROCESSOR)).encode()).hexdigest()
+    name = handle.__qualname__ = f"{kernel.__name__}_{digest[:16]}"
     handler = cfunc(types.int64(_WORDS), cache=True, _nrt=False)(handle)
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler.ctypes), platform="cpu")
     return name, handler
@@ -68,10 +81,11 @@ def _use_huge_pages(buffer: Any) -> None:
 
     With small pages, the faults then take as long as the update.
     """
-    size, offset = 4, buffer[_BUFFER_DATA] % _HUGE_PAGE
+    start, size = buffer[_BUFFER_DATA], 4
     for axis in range(buffer[_BUFFER_RANK]):
         size *= _words_at(buffer[_BUFFER_SIZES])[axis]
-    _madvise(buffer[_BUFFER_DATA] - offset, (offset + size) // _HUGE_PAGE * _HUGE_PAGE + _HUGE_PAGE, mmap.MADV_HUGEPAGE)
+    first, last = start // _HUGE_PAGE, (start + size) // _HUGE_PAGE
+    _madvise(first * _HUGE_PAGE, (last - first + 1) * _HUGE_PAGE, mmap.MADV_HUGEPAGE)
 
 
 @intrinsic
@@ -80,26 +94,21 @@ def _words_at(typing: Any, address: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def _arrays(typing: Any, buffers: Any, kinds: Any) -> Any:
-    """The arrays in a list of XLA's buffers. `kinds` has the dtype and rank of each."""
-    parts = (kind.split(":") for kind in kinds.literal_value.split())
-    result = types.Tuple([types.Array(from_dtype(np.dtype(dtype)), int(rank), "C") for dtype, rank in parts])
+def _arrays(typing: Any, buffers: Any, name: Any) -> Any:
+    """A list of XLA's buffers as the tuple of arrays that has the type `name`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: list) -> Any:
         def word(address: Any, index: int) -> Any:
             return builder.load(cgutils.gep(builder, builder.inttoptr(address, context.get_value_type(_WORDS)), index))
 
-        def view(buffer: Any, kind: Any) -> Any:
-            array = context.make_array(kind)(context, builder)
+        def take(kind: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                return context.make_tuple(builder, kind, [take(own) for own in kind])
+            buffer = word(arguments[0], next(places))
             shape = [word(word(buffer, _BUFFER_SIZES), axis) for axis in range(kind.ndim)]
-            strides = [cgutils.intp_t(kind.dtype.bitwidth // 8)]
-            for size in reversed(shape):
-                strides.insert(0, builder.mul(size, strides[0]))
-            data = builder.inttoptr(word(buffer, _BUFFER_DATA), array.data.type)
-            return context.populate_array(
-                array, data=data, shape=shape, strides=strides[1:], itemsize=strides[-1], meminfo=None
-            )._getvalue()
+            return array_at(context, builder, kind, word(buffer, _BUFFER_DATA), shape)
 
-        return context.make_tuple(builder, result, [view(word(arguments[0], i), kind) for i, kind in enumerate(result)])
+        places = count()
+        return take(signature.return_type)
 
-    return result(buffers, kinds), emit
+    return _TYPES_BY_NAME[name.literal_value](buffers, name), emit

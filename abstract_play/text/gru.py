@@ -28,15 +28,10 @@ def matmul(left: Array, right: Array, dtype: str) -> Array:
     return jnp.matmul(left.astype(dtype), right.astype(dtype), preferred_element_type=jnp.float32)
 
 
-def gates(from_input: Array, from_state: Array) -> tuple[Array, Array, Array]:
-    """The reset, update and candidate gates [..., H], from the two projections [..., 3H]."""
+def cell(from_input: Array, from_state: Array, state: Array) -> Array:
+    """The next state [..., H], from the two projections [..., 3H]."""
     input_reset, input_update, input_candidate = jnp.split(from_input, 3, axis=-1)
     state_reset, state_update, state_candidate = jnp.split(from_state, 3, axis=-1)
-    reset = jax.nn.sigmoid(input_reset + state_reset)
-    return reset, jax.nn.sigmoid(input_update + state_update), jnp.tanh(input_candidate + reset * state_candidate)
-
-
-def cell(from_input: Array, from_state: Array, state: Array) -> Array:
-    """The next state [..., H]."""
-    _, update, candidate = gates(from_input, from_state)
+    reset, update = jax.nn.sigmoid(input_reset + state_reset), jax.nn.sigmoid(input_update + state_update)
+    candidate = jnp.tanh(input_candidate + reset * state_candidate)
     return candidate + update * (state - candidate)

@@ -1,6 +1,6 @@
 """Runs GRUs over a tape: the kernel for CPUs. Gives JAX the compiled loops of `kernels`, with their gradients."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,16 @@ from abstract_play.text import foreign, kernels
 from abstract_play.text.gru import Grus, Readout
 from abstract_play.text.tape import CHUNK, LANES, WORD_CHUNK, PackedTargets, PackedTexts, Tape
 from abstract_play.text.vectors import WIDTH
+
+
+class _Saved(NamedTuple):
+    """What the gradient of a run over a tape needs."""
+
+    embedding: Array
+    grus: Grus
+    tape: Tape
+    states: Array  # [starts + R, H] The start states, followed by the state after each row.
+    gates: Array  # [R, 4H]
 
 
 def encode(embedding: Array, grus: Grus, texts: PackedTexts) -> list[Array]:
@@ -36,25 +46,24 @@ def _pad_grus(grus: Grus) -> Grus:
     return Grus._make(lax.collapse(_pad(own, 1, 3) if own.ndim == 4 else _pad(own, 2), -2) for own in by_gate)
 
 
-def _run(embedding: Array, grus: Grus, starts: Array, tape: Tape) -> tuple[Array, tuple]:
-    """The start states, followed by the state after each row: [len(starts) + R, H]. Then what `_undo` needs."""
+def _run(embedding: Array, grus: Grus, starts: Array, tape: Tape) -> _Saved:
     rows, size = len(tape.parents), starts.shape[1]
     outputs = [(len(starts) + rows, size), (rows, 4 * size)]
     scratch = [(len(tape.words), 3 * size), (WORD_CHUNK, embedding.shape[1]), (LANES, size), (LANES, 3 * size)]
-    states, gates = foreign.call(kernels.run_grus, (embedding, grus, starts, tape), outputs, scratch)
-    return states, (embedding, grus, states, gates, tape)
+    results = foreign.call(kernels.run_grus, (embedding, grus, starts, tape), outputs, scratch)
+    return _Saved(embedding, grus, tape, *results)
 
 
-def _undo(saved: tuple, d_given: Array, rows: Array, scales: Array) -> tuple[Array, Grus, Array]:
-    """The gradients of `_run`'s inputs, from those of its states' `rows` [K], which are `d_given` [K, H] by `scales`."""
-    embedding, grus, states, gates, tape = saved
+def _undo(saved: _Saved, d_given: Array, rows: Array, scales: Array) -> tuple[Array, Grus, Array]:
+    """The gradients of `_run`'s inputs, from those of its states' `rows` [K]: `d_given` [K, H] by `scales`."""
+    embedding, grus, tape, states, gates = saved
     size = states.shape[1]
     inputs = d_given, rows, scales, embedding, grus.input_kernel.mT, grus.hidden_kernel.mT, states, gates, tape
-    outputs = [states.shape, embedding.shape, *(own.shape for own in grus)]
+    outputs = [states.shape, embedding.shape, Grus._make(own.shape for own in grus)]
     scratch = [(len(tape.words), 3 * size), (WORD_CHUNK, embedding.shape[1])]
     scratch += [(CHUNK, size), (CHUNK, 3 * size), (LANES, size)]
-    d_states, d_embedding, *d_grus = foreign.call(kernels.undo_grus, inputs, outputs, scratch)
-    return d_embedding, Grus(*d_grus), d_states[: len(states) - len(gates)]
+    d_states, d_embedding, d_grus = foreign.call(kernels.undo_grus, inputs, outputs, scratch)
+    return d_embedding, d_grus, d_states[: len(states) - len(gates)]
 
 
 @jax.custom_vjp
@@ -63,8 +72,8 @@ def _states_at(embedding: Array, grus: Grus, tape: Tape, rows: Array) -> Array:
 
 
 def _states_at_forward(embedding: Array, grus: Grus, tape: Tape, rows: Array) -> tuple[Array, tuple]:
-    states, saved = _run(embedding, grus, jnp.zeros((1, grus.hidden_kernel.shape[1]), jnp.float32), tape)
-    return states.at[rows].get(mode="promise_in_bounds"), (saved, rows)
+    saved = _run(embedding, grus, jnp.zeros((1, grus.hidden_kernel.shape[1]), jnp.float32), tape)
+    return saved.states.at[rows].get(mode="promise_in_bounds"), (saved, rows)
 
 
 def _states_at_backward(residuals: tuple, d_states: Array) -> tuple:
@@ -87,8 +96,8 @@ def _cross_entropy_forward(
     embedding: Array, grus: Grus, kernel: Array, bias: Array, starts: Array, targets: PackedTargets, known: Array
 ) -> tuple[Array, tuple]:
     tape, groups, (decoders, words, size) = targets.tape, len(starts), kernel.shape
-    states, saved = _run(embedding, grus, starts.reshape(-1, size), tape)
-    inputs = kernel, bias, states, known, tape.grus, tape.chunks, targets.targets, targets.weights, targets.groups
+    saved = _run(embedding, grus, starts.reshape(-1, size), tape)
+    inputs = kernel, bias, saved.states, known, targets
     outputs = [(groups,), (len(tape.parents), size), (groups, words, size), (groups, words)]
     losses, *gradients = foreign.call(kernels.score_words, inputs, outputs, [(words, WIDTH), (size, WIDTH), (2, WIDTH)])
     group_grus = jnp.zeros(groups, jnp.uint32).at[targets.groups].max(tape.grus)
@@ -100,7 +109,7 @@ def _cross_entropy_backward(residuals: tuple, d_losses: Array) -> tuple:
     groups, shares = len(d_losses), d_losses[:, None] * group_grus  # [groups, G]
     d_kernel: Any = sum(d_kernels[group] * shares[group, :, None, None] for group in range(groups))
     d_bias: Any = sum(d_biases[group, :, None] * shares[group] for group in range(groups))
-    rows = jnp.arange(len(saved[2]), dtype=jnp.uint32)[-len(d_rows) :]
+    rows = jnp.arange(len(saved.states), dtype=jnp.uint32)[-len(d_rows) :]
     d_embedding, d_grus, d_starts = _undo(saved, d_rows, rows, jnp.repeat(d_losses[chunk_groups], CHUNK))
     return d_embedding, d_grus, d_kernel, d_bias, d_starts.reshape(groups, -1, d_rows.shape[1]), None, None
 

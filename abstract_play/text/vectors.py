@@ -1,7 +1,7 @@
 """A vector of floats for Numba, which lives in the processor's registers, and a matrix product made of it.
 
 In compiled code, `vectors(array)` has a `Vector` for every WIDTH floats of its last axis. Vectors have + - * / among
-themselves and with numbers. The functions here exist only in compiled code.
+themselves and with numbers. The intrinsics exist only in compiled code.
 """
 
 import math
@@ -16,9 +16,9 @@ from numba.core.registry import cpu_target
 from numba.core.typeconv import Conversion
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
 
+PROCESSOR = cpu_target.target_context.codegen().magic_tuple()  # Its system, model and features.
 # A product keeps ROWS vectors of sums. They fill half of the registers, with AVX-512 or with AVX2.
-ROWS = 8
-WIDTH = 32 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+ROWS, WIDTH = (8, 32) if "+avx512f" in PROCESSOR[2] else (4, 16)
 
 Vector: TypeAlias = Any
 _FLOATS, _BITS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
@@ -113,19 +113,27 @@ def exp(typing: Any, vector: Any) -> Any:
     return _VECTOR(_VECTOR), emit
 
 
+def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: list) -> Any:
+    """For intrinsics: a contiguous array in memory that something else owns."""
+    array = context.make_array(kind)(context, builder)
+    strides = [cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    for size in reversed(shape):
+        strides.insert(0, builder.mul(size, strides[0]))
+    data = builder.inttoptr(address, array.data.type)
+    context.populate_array(array, data=data, shape=shape, strides=strides[1:], itemsize=strides[-1], meminfo=None)
+    return array._getvalue()
+
+
 @intrinsic
 def vectors(typing: Any, floats: Any) -> Any:
     """A view of a contiguous array of float32, whose last axis is a multiple of WIDTH."""
     kind = types.Array(_VECTOR, floats.ndim, "C", aligned=False)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: list) -> Any:
-        old, new = context.make_array(floats)(context, builder, *arguments), context.make_array(kind)(context, builder)
-        shape, strides = (cgutils.unpack_tuple(builder, own) for own in (old.shape, old.strides))
-        shape[-1], strides[-1] = builder.udiv(shape[-1], cgutils.intp_t(WIDTH)), cgutils.intp_t(4 * WIDTH)
-        data = builder.bitcast(old.data, new.data.type)
-        return context.populate_array(
-            new, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
-        )._getvalue()
+        array = context.make_array(floats)(context, builder, *arguments)
+        *shape, last = cgutils.unpack_tuple(builder, array.shape)
+        address = builder.ptrtoint(array.data, cgutils.intp_t)
+        return array_at(context, builder, kind, address, [*shape, builder.udiv(last, last.type(WIDTH))])
 
     return (kind(floats), emit) if floats.dtype == types.float32 and floats.layout == "C" else None
 
