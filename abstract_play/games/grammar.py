@@ -32,7 +32,7 @@ _COMPASS = ("north", "south", "east", "west", "northeast", "northwest", "southea
 _OTHER_WAYS = ("enter", "exit", "in", "out", "ne", "nw", "se", "sw")
 WAYS = _COMPASS + _OTHER_WAYS
 _ABOUT_THE_PROGRAM = {"quit", "restar", "restor", "save", "script", "unscri", "oops", "again", "superb", "verbos"}
-_MOST_LINES = 2**13  # More could not lie in the 64 KiB that a story can address.
+_MOST_LINES = 2**13  # As many lines of eight bytes as a story can address.
 
 # A grammar line: its action, and its prepositions and slots.
 _Line = tuple[int, list[str | Slot]]

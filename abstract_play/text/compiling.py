@@ -1,4 +1,4 @@
-"""The XLA options under which the packed kernel is fastest. Results are the same without them."""
+"""The XLA options under which an update is fastest on a CPU. Results are the same without them."""
 
 from functools import cache
 from typing import Any
@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 _CPU_OPTIONS: dict[str, Any] = {
-    # XLA does not vectorise a loop into which it has fused a gather. The kernel keeps the two apart with barriers,
+    # XLA does not vectorise a loop into which it has fused a gather. `hints.kernels` parts them with barriers,
     # which jax 0.10 drops before fusing unless the first pass is off. The second splits tiny loops between threads.
     "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
     # The products take microseconds each, which is less than it takes to wake another thread.

@@ -59,9 +59,9 @@ def test_packed_batches_give_the_losses_and_gradients_of_plain_padded_ones(case)
 
 def test_bfloat16_is_close_but_not_the_same(case):
     config = Config(preset="drrn", q_weight=0, recovery_weight=1, hidden_size=12, embedding_size=10).resolved()
-    params, packed, plain = case(config)
+    params, _, plain = case(config)
     _, exact = gradient_of(config)(params, plain)
-    _, rounded = gradient_of(replace(config, dtype="bfloat16"))(params, packed)
+    _, rounded = gradient_of(replace(config, dtype="bfloat16"))(params, plain)
     exact, rounded = (
         np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(jax.device_get(own))]) for own in (exact, rounded)
     )

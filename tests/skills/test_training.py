@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import MagicMock
 
+import chex
+import jax
 import jericho
 import numpy as np
 import pytest
@@ -202,3 +204,11 @@ def test_representations_are_of_the_replays_transitions():
     assert {tuple(row) for row in vectors["skill"]} == {tuple(row) for row in table.skill}
     assert len(np.unique(vectors["state"], axis=0)) == len(np.unique(table.state, axis=0))
     assert np.count_nonzero(~vectors["difference"].any(axis=1)) == (table.state == table.next_state).all(axis=1).sum()
+
+
+def test_an_accelerator_reads_the_same_representations_without_the_compiled_kernels(monkeypatch):
+    run = Path(__file__).parents[1] / "stored_runs" / "paper"
+    expected = representations(run)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.delattr("abstract_play.text.foreign.call")
+    chex.assert_trees_all_close(representations(run), expected, atol=1e-5)
