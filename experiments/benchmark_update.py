@@ -58,9 +58,9 @@ def against_pytorch(actor: Actor) -> dict[str, Any]:
         return run
 
     threads = torch.get_num_threads()
-    entries = {"jax": ours(config, 1), "jax_bfloat16": ours(replace(config, dtype="bfloat16"), 1)}
+    entries = {"jax": ours(config, 1)}
     if kernel_for(config) == "padded":
-        entries["jax_16_seeds"] = ours(config, 16)
+        entries |= {"jax_bfloat16": ours(replace(config, dtype="bfloat16"), 1), "jax_16_seeds": ours(config, 16)}
     with reuse_freed_memory():  # It helps both.
         expected = theirs(threads)()
         best_threads = min({1, threads}, key=lambda count: _seconds(theirs(count)))
