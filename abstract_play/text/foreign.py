@@ -38,9 +38,9 @@ def call(kernel: Callable, inputs: tuple, outputs: list, scratch: list) -> tuple
     """
     shapes, layout = jax.tree.flatten([*outputs, *scratch], is_leaf=lambda own: type(own) is tuple)
     results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
-    name, _ = _register(kernel, _type_of(inputs), _type_of(tuple(layout.unflatten(results))))
+    name, _ = _register(kernel, _type_of(inputs), _type_of(tuple(jax.tree.unflatten(layout, results))))
     operation = jax.ffi.ffi_call(name, results, vmap_method="sequential")
-    return tuple(layout.unflatten(operation(*jax.tree.leaves(inputs)))[: len(outputs)])
+    return tuple(jax.tree.unflatten(layout, operation(*jax.tree.leaves(inputs)))[: len(outputs)])
 
 
 def _type_of(tree: tuple) -> str:
