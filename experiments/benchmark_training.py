@@ -9,8 +9,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+# A process inherits its parent's peak memory, so a small one starts the run and reads the run's own.
+_PRINT_PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
-def run_training(cache: Path, *, library: bool = False, **settings: Any) -> dict[str, Any]:
+
+def run_training(cache: Path, *, library: bool = False, first_use: bool = False, **settings: Any) -> dict[str, Any]:
     """Wall time is from the start of the process to its end. Memory is the peak of its largest process."""
     with tempfile.TemporaryDirectory() as scratch:
         settings = {"out": f"{scratch}/run", "log_every": 1} | settings
@@ -22,13 +27,17 @@ def run_training(cache: Path, *, library: bool = False, **settings: Any) -> dict
             command = [sys.executable, "-m", "abstract_play", "train", "zork1", "--no-progress", *flags]
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
         environment["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+        if first_use:
+            environment["NUMBA_CACHE_DIR"] = f"{scratch}/numba"
         started, first_update = time.monotonic(), None
-        process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
-        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        process = subprocess.Popen(
+            [sys.executable, "-c", _PRINT_PEAK, *command], env=environment, stdout=subprocess.PIPE
+        )
+        while process.poll() is None:
             if first_update is None and any(log.stat().st_size for log in Path(scratch).rglob("metrics.jsonl")):
                 first_update = time.monotonic() - started
             time.sleep(0.02 if first_update is None else 0.1)
-        seconds, process.returncode = time.monotonic() - started, os.waitstatus_to_exitcode(ended[1])
+        seconds = time.monotonic() - started
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         logs = [list(map(json.loads, log.read_text().splitlines())) for log in Path(scratch).rglob("metrics.jsonl")]
@@ -43,17 +52,24 @@ def run_training(cache: Path, *, library: bool = False, **settings: Any) -> dict
         * (last["env_steps"] - middle["env_steps"])
         / (last["seconds"] - middle["seconds"]),
         "seconds_to_first_line": first_update,
-        "peak_mb": ended[2].ru_maxrss / 1024,
+        "peak_mb": int(process.communicate()[0]) / 1024,
     }
 
 
 def start_up() -> dict[str, Any]:
     """Seconds from the command to the first finished update."""
-    with tempfile.TemporaryDirectory() as empty:
-        runs = {"cold": (Path(empty), False), "cached": (Path(empty), False), "cached_library": (Path(empty), True)}
+    runs: dict[str, Any] = {
+        "first_use": {"first_use": True},
+        "cold": {},
+        "cached": {},
+        "cached_library": {"library": True},
+    }
+    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as later:
         return {
-            f"{name}_s": run_training(folder, library=library, steps=128)["seconds_to_first_line"]
-            for name, (folder, library) in runs.items()
+            f"{name}_s": run_training(Path(first if name == "first_use" else later), steps=128, **options)[
+                "seconds_to_first_line"
+            ]
+            for name, options in runs.items()
         }
 
 
