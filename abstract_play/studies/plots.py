@@ -39,9 +39,8 @@ def learning_curves(comparison: Comparison, by: Literal["steps", "time"] = "step
         )
         if by == "steps":
             panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-    figure.suptitle(
-        f"{shown(comparison.description)}\nBands: 95% intervals over seeds", fontsize="medium", parse_math=False
-    )
+    seeds_note = "Bands: 95% intervals over seeds" if max(map(len, comparison.cells.values())) > 1 else "One seed"
+    figure.suptitle(f"{shown(comparison.description)}\n{seeds_note}", fontsize="medium", parse_math=False)
     legend = figure.legend(lines.values(), map(shown, lines), loc="outside lower center", frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
