@@ -81,6 +81,7 @@ def _distinct_targets(batch: Transitions, term: str) -> TargetGroup:
     keys = (
         batch.action[:, None] if term == "recovery" else np.column_stack([batch.state, batch.action, batch.next_state])
     )
+    # As one string of bytes a row, because `axis=0` is far slower.
     _, firsts, counts = np.unique(keys.view(f"V{keys[0].nbytes}"), return_index=True, return_counts=True)
     ids, markers = _texts_to_write(batch, term)
     starts, weights = np.repeat([firsts, counts], len(markers), axis=1)
