@@ -18,10 +18,9 @@ import numpy as np
 
 from abstract_play.errors import UserError
 from abstract_play.runs.allocator import release_freed_memory
-from abstract_play.runs.folder import RunFolder, unwritable
+from abstract_play.runs.folder import unwritable
 
 _KEPT = 2  # The one before the latest is there in case the latest is damaged.
-_CHECKSUMS = "checksums.json"
 _ROOM_FOR_METADATA = 2**20
 _ONE_AT_A_TIME = threading.Lock()  # Orbax keeps the state of a save in the process, so two at once corrupt each other.
 
@@ -55,7 +54,6 @@ class Checkpoints:
         damaged = []
         for step in self.steps():
             try:
-                _verify(RunFolder(self.path / str(step)))
                 with _orbax() as orbax:
                     state = _join(orbax.load(self.path / str(step)))
             except Exception:  # Damage surfaces as almost any error, from Orbax, TensorStore or the JSON reader.
@@ -79,31 +77,19 @@ class Checkpoints:
         for path in self.path.glob("[0-9]*"):
             if path.name not in earlier:
                 shutil.rmtree(path)
-        folder, arrays = RunFolder(self.path / str(step)), _split(state)
+        folder, arrays = self.path / str(step), _split(state)
         try:
             with TemporaryFile(dir=self.path.parent) as trial:  # Better than to fill the disk and then fail.
                 os.posix_fallocate(trial.fileno(), 0, _ROOM_FOR_METADATA + sum(own.nbytes for own in arrays.values()))
             with _orbax() as orbax:
-                orbax.save(folder.path, arrays)
-            (folder.path / "commit_success.txt").write_bytes(b"")  # It holds the absolute path, and runs get shared.
+                orbax.save(folder, arrays)
+            (folder / "commit_success.txt").write_bytes(b"")  # It holds the absolute path, and runs get shared.
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             for path in self.path.glob(f"{step}.*"):
                 shutil.rmtree(path, ignore_errors=True)
             raise unwritable(self.path, error) from error
-        folder.write(_CHECKSUMS, _checksums(folder.path))
         for name in earlier[_KEPT - 1 :]:
             shutil.rmtree(self.path / name)
-
-
-def _checksums(folder: Path) -> dict[str, int]:
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): zlib.crc32(path.read_bytes()) for path in files}
-
-
-def _verify(folder: RunFolder) -> None:
-    """The list is written last and may be missing. The arrays have checksums of their own too."""
-    if (folder.path / _CHECKSUMS).exists() and not folder.read(_CHECKSUMS).items() <= _checksums(folder.path).items():
-        raise ValueError("a file has changed")
 
 
 @contextmanager

@@ -7,10 +7,14 @@ from abstract_play import UserError
 from abstract_play.runs.checkpoints import Checkpoints
 
 
+def state_at(step):
+    return {"step": step, "weights": np.random.default_rng(step).random(100_000)}
+
+
 def saved(path, *steps):
     checkpoints = Checkpoints(path)
     for step in steps:
-        checkpoints.save(step, {"step": step, "weights": np.random.default_rng(step).random(100_000)})
+        checkpoints.save(step, state_at(step))
     checkpoints.wait()
     return checkpoints
 
@@ -40,11 +44,22 @@ def test_the_latest_two_are_kept_and_an_unfinished_one_is_cleared_away(tmp_path)
     assert {path.name for path in (tmp_path / "checkpoints").iterdir()} == {"16", "104"}
 
 
-@pytest.mark.parametrize("has_checksums", [True, False])
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, capsys, has_checksums):
+def test_damage_to_any_one_file_never_gives_other_weights(tmp_path):
+    checkpoints, steps = saved(tmp_path, 8, 16), set()
+    for path in [path for path in (checkpoints.path / "16").rglob("*") if path.is_file()]:
+        sound = path.read_bytes()
+        half = len(sound) // 2
+        for damaged in (b"", sound[:half], sound[:half] + bytes(len(sound) - half)):
+            path.write_bytes(damaged)
+            state = checkpoints.load()
+            np.testing.assert_equal(state, state_at(state["step"]))
+            steps.add(state["step"])
+        path.write_bytes(sound)
+    assert steps == {8, 16}  # Orbax does not read every file back.
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, capsys):
     checkpoints = saved(tmp_path, 8, 16)
-    if not has_checksums:
-        (checkpoints.path / "16" / "checksums.json").unlink()
     flip_a_byte(checkpoints.path / "16")
     assert checkpoints.load()["step"] == 8
     assert "step 16 is damaged" in capsys.readouterr().err
