@@ -58,18 +58,16 @@ def run_training(cache: Path, *, library: bool = False, first_use: bool = False,
 
 def start_up() -> dict[str, Any]:
     """Seconds from the command to the first finished update."""
-    runs: dict[str, Any] = {
-        "first_use": {"first_use": True},
-        "cold": {},
-        "cached": {},
-        "cached_library": {"library": True},
-    }
+
+    def wait(cache: str, **options: bool) -> float:
+        return run_training(Path(cache), steps=128, **options)["seconds_to_first_line"]
+
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as later:
         return {
-            f"{name}_s": run_training(Path(first if name == "first_use" else later), steps=128, **options)[
-                "seconds_to_first_line"
-            ]
-            for name, options in runs.items()
+            "first_use_s": wait(first, first_use=True),
+            "cold_s": wait(later),
+            "cached_s": wait(later),
+            "cached_library_s": wait(later, library=True),
         }
 
 

@@ -92,7 +92,6 @@ class Run(BaseRun):
                 episode = {"env_steps": self.env_steps, "score": int(scores[env]), "moves": int(self._moves[env])}
                 self.folder.append("episodes.jsonl", episode | {"terminated": bool(own_terminated[env])})
                 self._successes += episode["score"]
-                self.scores.see(episode["score"])
                 self.scores.end_episode(episode["score"])
                 self._moves[env] = 0
         if self._shaper is None:

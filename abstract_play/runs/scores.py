@@ -15,6 +15,7 @@ class Scores:
         self.best = max(self.best, score)
 
     def end_episode(self, score: int) -> None:
+        self.see(score)
         self.episodes += 1
         self.latest.append(score)
 

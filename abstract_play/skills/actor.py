@@ -99,7 +99,6 @@ class Actor:
         score = int(final["score"][env])
         self.replay.end_episode(Transitions(*map(np.array, zip(*self._so_far[env], strict=True))), score)
         self._so_far[env] = []
-        self.scores.see(score)
         self.scores.end_episode(score)
         return {
             "env_steps": self.env_steps,

@@ -41,7 +41,8 @@ class Lists:
     def join(self, indices: np.ndarray) -> np.ndarray:
         """These lists, end to end."""
         lengths = self.lengths(indices)
-        return self._values[np.repeat(self._offsets[indices], lengths) + positions(lengths)]
+        shifts = self._offsets[indices] - (np.cumsum(lengths) - lengths)
+        return self._values[np.arange(lengths.sum()) + np.repeat(shifts, lengths)]
 
     def add(self, values: Sequence[int] | np.ndarray) -> int:
         """Returns the id of this list, storing it if it is new."""
@@ -61,11 +62,6 @@ class Lists:
     def load_state_dict(self, state: dict[str, np.ndarray]) -> None:
         for values in np.split(state["values"], state["offsets"][1:-1]):
             self.add(values)
-
-
-def positions(lengths: np.ndarray) -> np.ndarray:
-    """For lists of these lengths laid end to end, each value's position in its own list."""
-    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
 def _with_room(array: np.ndarray, size: int) -> np.ndarray:
