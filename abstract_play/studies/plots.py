@@ -14,7 +14,10 @@ from abstract_play.studies.tables import Comparison
 
 
 def learning_curves(comparison: Comparison, by: Literal["steps", "time"] = "steps") -> Figure:
-    """A panel for each game and a line for each variant: the mean over seeds, where all of them have a score."""
+    """A panel for each game and a line for each variant: the mean over seeds, from when all of them have a score.
+
+    A seed that finishes before the others keeps its last score, so a line ends at the tables' figure.
+    """
     games, variants = (list(dict.fromkeys(names)) for names in zip(*comparison.cells, strict=True))
     columns = min(len(games), 3 if len(games) < 10 else 5)
     rows = -(-len(games) // columns)
@@ -25,12 +28,12 @@ def learning_curves(comparison: Comparison, by: Literal["steps", "time"] = "step
         curves = [
             np.array(seed.curve)[:, [0 if by == "steps" else 1, 2]] / [1 if by == "steps" else 60, 1] for seed in seeds
         ]
-        first, last = max(curve[0, 0] for curve in curves), min(curve[-1, 0] for curve in curves)
-        places = np.linspace(min(first, last), last, CURVE_POINTS)
+        first, last = max(curve[0, 0] for curve in curves), max(curve[-1, 0] for curve in curves)
+        places = np.linspace(first, last, CURVE_POINTS)
         mean, low, high = bootstrap([[np.interp(places, *curve.T) for curve in curves]])
         number = variants.index(variant)
         colour, dashes = colormaps["tab10"](number % 10), ("-", "--", ":", "-.")[number // 10 % 4]
-        (lines[variant],) = panels[game].plot(places, mean, dashes, color=colour, marker="o" if first >= last else "")
+        (lines[variant],) = panels[game].plot(places, mean, dashes, color=colour, marker="o" if first == last else "")
         panels[game].fill_between(places, low, high, color=colour, alpha=0.15, linewidth=0)
     for game, panel in panels.items():
         panel.set_title(shown(game), parse_math=False, fontsize="medium")

@@ -30,8 +30,9 @@ def report(runs: Paths | Iterable[Paths], out: Paths | None = None, paper: Seque
     comparisons = tables.compare(results)
     made: list[formats.Table] = []
     for comparison in comparisons:
-        if comparison.protocol["agent"] == "skills":
-            made += [tables.beside_the_paper(comparison, EXPERIMENTS[name]) for name in experiments]
+        for experiment in (EXPERIMENTS[name] for name in experiments):
+            if comparison in tables.bearing_on(experiment, comparisons):
+                made.append(tables.beside_the_paper(comparison, experiment))
         made += [tables.scores(comparison), *tables.aggregates(comparison)]
     text = "\n".join(map(formats.markdown, made))
     if out is None:

@@ -95,6 +95,13 @@ def aggregates(comparison: Comparison) -> Iterator[Table]:
     yield Table(f"Percent of the maximum score: {comparison.description}", note, header, rows)
 
 
+def bearing_on(experiment: Experiment, comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """Those with a run of the experiment. Failing that, one that can show it as not run."""
+    cells = {(game, arm.variant) for game in experiment.games for arm in experiment.arms}
+    possible = [own for own in comparisons if own.protocol["agent"] == "skills"]
+    return [own for own in possible if cells & own.cells.keys()] or possible[:1]
+
+
 def beside_the_paper(comparison: Comparison, experiment: Experiment) -> Table:
     rows = []
     for index, game in enumerate(experiment.games):

@@ -10,7 +10,9 @@ from abstract_play.cli import main
 from abstract_play.games.catalogue import SUITE
 from abstract_play.studies import formats
 from abstract_play.studies.paper import EXPERIMENTS, MAXIMA, paper_score
+from abstract_play.studies.plots import learning_curves
 from abstract_play.studies.results import Result, read_results, write_results
+from abstract_play.studies.tables import compare
 
 STORED_RUN = Path(__file__).parents[1] / "stored_runs" / "paper"
 
@@ -85,6 +87,20 @@ def test_the_papers_table_shows_what_was_not_run(tables):
         ("not run", "46"),
     ]
     assert len(tables(invented("zork1", 7))) == 1  # the earlier report's second table has gone
+
+
+@pytest.mark.parametrize(("game", "steps"), [("zork1", "500"), ("zork3", "1,000")])
+def test_the_papers_table_is_not_repeated_for_protocols_without_its_runs(tmp_path, game, steps):
+    write_results([invented("karn", 1), invented(game, 7, steps=500, reached=500)], tmp_path / "in.jsonl")
+    text = report(tmp_path / "in.jsonl", paper=["table5"])
+    assert text.count("## Table 5") == 1 and f"the decoders ({steps} steps" in text
+
+
+def test_a_curve_by_time_ends_at_the_mean_score_although_one_seed_is_slower():
+    slow = replace(invented("zork1", 30, seed=1), curve=[[100, 6, 0], [1000, 120, 30]])
+    (comparison,) = compare([invented("zork1", 10), slow])
+    (line,) = learning_curves(comparison, "time").axes[0].lines
+    assert line.get_xydata()[-1] == pytest.approx([2, 20])
 
 
 def test_the_papers_arms_and_scores():
