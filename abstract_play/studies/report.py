@@ -28,11 +28,11 @@ def report(runs: Paths | Iterable[Paths], out: Paths | None = None, paper: Seque
         raise UserError("Name at least one run folder.")
     results = read_results(paths)
     comparisons = tables.compare(results)
+    shown_for = {name: tables.bearing_on(EXPERIMENTS[name], comparisons) for name in experiments}
     made: list[formats.Table] = []
     for comparison in comparisons:
-        for experiment in (EXPERIMENTS[name] for name in experiments):
-            if comparison in tables.bearing_on(experiment, comparisons):
-                made.append(tables.beside_the_paper(comparison, experiment))
+        names = [name for name in experiments if comparison in shown_for[name]]
+        made += [tables.beside_the_paper(comparison, EXPERIMENTS[name]) for name in names]
         made += [tables.scores(comparison), *tables.aggregates(comparison)]
     text = "\n".join(map(formats.markdown, made))
     if out is None:
