@@ -12,8 +12,10 @@ from typing import Annotated, Any, Literal
 
 import tyro
 
-from abstract_play.errors import UserError
+from abstract_play import __version__
+from abstract_play.errors import UserError, one_line
 from abstract_play.hints.config import Training
+from abstract_play.printing import escape_unencodable_output, printable, say
 from abstract_play.skills.config import Config
 
 
@@ -48,7 +50,7 @@ class Evaluate:
     """Play greedy episodes with a run's latest checkpoint."""
 
     folder: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="DIR")]
-    """The run folder."""
+    """The run folder, or a folder of seeds."""
     episodes: int = 10
     """Episodes to play. Each draws its own skills."""
     game_seed: int | Literal["random"] | None = None
@@ -62,12 +64,8 @@ class Evaluate:
         from abstract_play.skills.evaluation import evaluate
 
         result = evaluate(self.folder, self.episodes, self.game_seed, self.transcript)
-        scores = " ".join(str(episode["score"]) for episode in result["episodes"])
-        line = (
-            f"{result['game']}: mean greedy score {result['mean']:.1f} "
-            f"({result['actions']} actions, at most {result['max_moves']} moves{_returns(result)}). Episodes: {scores}"
-        )
-        _print(json_format.dumps(result) if self.json else line)
+        lines = map(_describe_evaluation, result.get("runs", [result]))
+        _print(json_format.dumps(result) if self.json else "\n".join(lines))
 
 
 @dataclass(frozen=True)
@@ -124,7 +122,7 @@ class Report:
         from abstract_play.studies.report import report
 
         _print(report(self.runs, self.out, self.paper))
-        _print(f"Wrote {self.out / 'report.md'}, with LaTeX, CSV and plots beside it.", file=sys.stderr)
+        say(f"Wrote {self.out / 'report.md'}, with LaTeX, CSV and plots beside it.")
 
 
 @dataclass(frozen=True)
@@ -133,13 +131,16 @@ class Hints:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    command = None
+    command, words = None, list(sys.argv[1:] if arguments is None else arguments)
+    escape_unencodable_output()
+    if words == ["--version"]:
+        return print(f"abstract-play {__version__}")
     try:
-        command = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        command = _parse(words)
         if text := command.run():
             _print(text)
     except (UserError, OSError, MemoryError) as error:
-        _print(f"abstract-play: {' '.join(str(error).split())}", file=sys.stderr)
+        say(f"abstract-play: {one_line(error)}")
         sys.exit(1)
     except KeyboardInterrupt:
         if isinstance(command, Config | Training):
@@ -149,7 +150,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _parse(arguments: list[str]) -> Any:
     commands: dict[str, Any] = {own.__name__.lower(): own for own in (Train, Evaluate, Play, Games, Report, Hints)}
-    program, description = "abstract-play", "Train agents on language games."
+    program, description = "abstract-play", "Train agents on language games. --version prints the version."
     if arguments[:1] == ["hints"]:
         from abstract_play.hints.commands import COMMANDS
 
@@ -188,11 +189,19 @@ def _describe(summary: dict[str, Any]) -> str:
     return line
 
 
+def _describe_evaluation(result: dict[str, Any]) -> str:
+    if "error" in result:
+        return result["error"]
+    seed = "random emulator seeds" if result["game_seed"] == "random" else f"emulator seed {result['game_seed']}"
+    protocol = f"{result['actions']} actions, at most {result['max_moves']} moves, {seed}{_returns(result)}"
+    scores = " ".join(str(episode["score"]) for episode in result["episodes"])
+    name = f"{result['out']}, {result['game']}" if "out" in result else result["game"]
+    return f"{name}: mean greedy score {result['mean']:.1f} ({protocol}). Episodes: {scores}"
+
+
 def _returns(result: dict[str, Any]) -> str:
     return f", trained {'with' if result['restore'] else 'without'} state restore" if "restore" in result else ""
 
 
-def _print(text: str, file: Any = None) -> None:
-    from abstract_play.printing import printable
-
-    print(printable(text), file=file)
+def _print(text: str) -> None:
+    print(printable(text))

@@ -1,14 +1,36 @@
 """The user's cache folder, and downloads with pinned checksums."""
 
+import atexit
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
 
 import pooch
 
 from abstract_play.errors import UserError
+from abstract_play.printing import say_once
 
 
 def user_cache() -> Path:
     return Path(pooch.os_cache("abstract-play"))
+
+
+def writable_cache() -> Path:
+    """The user's cache folder or, if the home is read-only, a temporary one that lasts as long as this process."""
+    try:
+        user_cache().mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=user_cache()).close()
+    except OSError:
+        say_once(f"{user_cache()} cannot be written, so nothing is kept between calls. XDG_CACHE_HOME moves it.")
+        return Path(_temporary_cache().name)
+    return user_cache()
+
+
+@cache
+def _temporary_cache() -> TemporaryDirectory[str]:
+    folder = TemporaryDirectory(prefix="abstract-play-", delete=False)
+    atexit.register(folder.cleanup)
+    return folder
 
 
 def download(url: str, sha256: str, path: Path, remedy: str) -> Path:

@@ -1,7 +1,5 @@
 """Figure 4 of the paper: t-SNE of the skills, state differences and states of a trained agent's transitions."""
 
-from pathlib import Path
-
 import numpy as np
 from matplotlib.figure import Figure
 from reproduce import Settings, run_script
@@ -10,13 +8,14 @@ from sklearn.manifold import TSNE
 from abstract_play.runs.folder import RunFolder
 from abstract_play.skills.inspection import representations
 from abstract_play.studies.paper import Arm
+from abstract_play.studies.sweep import Outcome
 
 TITLES = {"skill": "Skill", "difference": "State difference", "state": "State"}
 
 
-def draw(settings: Settings, folders: list[Path]) -> None:
+def draw(settings: Settings, outcome: Outcome) -> None:
     (out := settings.out / "figure4").mkdir(parents=True, exist_ok=True)
-    for folder in folders:
+    for folder in (folder for folder in outcome.folders if folder not in outcome.failures):
         vectors, run = representations(folder), RunFolder(folder).summary() or {}
         # One colour for a transition in all three panels shows whether the others are arranged by skill.
         colours, figure = vectors["skill"].argmax(axis=1), Figure(figsize=(11, 4.2), layout="constrained")

@@ -14,8 +14,9 @@ from hints_figures import POINTS, report
 
 from abstract_play.errors import UserError
 from abstract_play.hints.config import Config, Method
-from abstract_play.hints.plan import Plan, plan_task
+from abstract_play.hints.plan import AGENT, Plan, plan_task
 from abstract_play.hints.tasks import find_task
+from abstract_play.runs.folder import RunFolder
 
 
 def record_of(plan: Plan) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def main(
     methods: tuple[Method, ...] = get_args(Method),
     steps: int = 200_000,
     ssi_steps: int = 500_000,
-    reading: Literal["released", "intended"] = "released",
+    reading: Literal["released", "intended"] | None = None,
     runs: Path = Path("runs/hints-study"),
     out: Path = Path("runs/hints-study/results"),
     minutes: float | None = None,
@@ -52,18 +53,23 @@ def main(
         methods: the methods to compare.
         steps: steps of each run.
         ssi_steps: steps of each seed's SSI.
-        reading: the goals as the authors' code tests them, or as they were meant.
+        reading: the goals as the authors' code tests them, or as they were meant. By default the latter, or the
+            reading of runs that exist.
         runs: where the run folders go.
         out: where to write, without a suffix.
         minutes: stop training after this long.
         workers: emulator processes beside this one.
         train: without it, only report the runs that have finished.
     """
-    shared: dict[str, Any] = dict(steps=steps, ssi_steps=ssi_steps, reading=reading, minutes=minutes, workers=workers)
+    shared: dict[str, Any] = dict(steps=steps, reading=reading, minutes=minutes, workers=workers)
     configs = []
     for seed, task, hint, method in product(seeds, tasks, hints, methods):
-        folder = runs / f"{find_task(task, hint, reading).name}-{method}-seed{seed}"
-        configs.append(Config(task=task, hint=hint, method=method, seed=seed, ssi_seed=seed, out=folder, **shared))
+        folder = runs / f"{find_task(task, hint).name}-{method}-seed{seed}"
+        # A run that exists keeps the settings of SSI that it has, also where its method does not read them.
+        stored = RunFolder(folder).settings_of(AGENT) if RunFolder(folder).describes_a_run() else vars(Config())
+        ssi: dict[str, Any] = {"ssi_steps": ssi_steps, "ssi_seed": seed}
+        ssi = ssi if method == "ssi" else {name: stored[name] for name in ssi}
+        configs.append(Config(task=task, hint=hint, method=method, seed=seed, out=folder, **ssi, **shared))
     if train:
         from abstract_play.hints.training import train_together
 

@@ -8,8 +8,10 @@ from typing import Literal
 import tyro
 
 from abstract_play import Config, UserError, report, sweep
+from abstract_play.printing import escape_unencodable_output
 from abstract_play.skills.config import PAPER_STEPS
 from abstract_play.studies.paper import EXPERIMENTS, Arm
+from abstract_play.studies.sweep import Outcome
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,7 @@ class Settings:
     """Options for those jobs, in pairs, such as: partition gpu gres gpu:1 time 60."""
 
 
-def train(settings: Settings, arms: Sequence[Arm]) -> tuple[list[Path], bool]:
-    """Returns the folders of the runs that finished, and whether all did."""
+def train(settings: Settings, arms: Sequence[Arm]) -> Outcome:
     configs = [
         Config(game, steps=settings.steps, seed=seed, actions=settings.actions, **arm.settings)
         for seed in settings.seeds
@@ -44,27 +45,27 @@ def train(settings: Settings, arms: Sequence[Arm]) -> tuple[list[Path], bool]:
     ]
     if settings.sbatch and not settings.slurm:
         raise UserError("--sbatch needs --slurm.")
-    outcome = sweep(configs, settings.runs, settings.jobs, settings.slurm and settings.sbatch)
-    return [folder for folder in outcome.folders if folder not in outcome.failures], not outcome.failures
+    return sweep(configs, settings.runs, settings.jobs, settings.slurm and settings.sbatch)
 
 
 def run_script(description: str | None, default: Settings, arms: Sequence[Arm], show: Callable[..., None]) -> None:
-    """Trains, then calls `show(settings, folders)` with the runs that finished."""
+    """Trains, then calls `show(settings, outcome)` unless every run failed."""
+    escape_unencodable_output()
     try:
         settings = tyro.cli(Settings, default=default, description=description)
-        folders, is_complete = train(settings, arms)
-        if folders:
-            show(settings, folders)
+        outcome = train(settings, arms)
+        if len(outcome.failures) < len(outcome.folders):
+            show(settings, outcome)
     except UserError as error:
         raise SystemExit(error) from None
     except KeyboardInterrupt:
         raise SystemExit("Stopped. The same command resumes.") from None
-    if not is_complete:
+    if outcome.failures:
         raise SystemExit("Some runs failed, as listed above. The same command tries them again.")
 
 
 def reproduce(name: str, description: str | None) -> None:
-    def show(settings: Settings, folders: list[Path]) -> None:
-        print(report(folders, settings.out / name, paper=[name]))
+    def show(settings: Settings, outcome: Outcome) -> None:
+        print(report(outcome.folders, settings.out / name, paper=[name]))
 
     run_script(description, Settings(EXPERIMENTS[name].games), EXPERIMENTS[name].arms, show)

@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
+from abstract_play import UserError
 from abstract_play.games import catalogue
+from abstract_play.hints.console import require_extra
 
 
 def pytest_addoption(parser):
@@ -35,6 +37,15 @@ def suite():
         return str(catalogue.stored_path(name))
 
     return path_of
+
+
+@pytest.fixture(scope="session")
+def atari():
+    """Skips a test of the hint agents where their emulator is missing, as on Python 3.15."""
+    try:
+        require_extra()
+    except UserError as missing:
+        pytest.skip(str(missing))
 
 
 @pytest.fixture

@@ -2,9 +2,11 @@ import inspect
 import io
 import json
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import fields
+from importlib.metadata import version
 
 import pytest
 
@@ -12,9 +14,10 @@ from abstract_play import cli
 from abstract_play.cli import main
 from abstract_play.games.catalogue import SUITE, find_story
 from abstract_play.hints.commands import COMMANDS
+from abstract_play.runs.folder import RunFolder
 
 QUICK = "--preset drrn --num-envs 4 --max-moves 12 --hidden-size 16 --embedding-size 16 --batch-size 16 --log-every 5"
-FLAGS = [*QUICK.split(), "--epsilon-steps", "100"]
+FLAGS = QUICK.split()
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +70,7 @@ def test_help_explains_every_flag(words, command, capsys):
         ("train --out damaged.z5/run", "damaged.z5"),
         ("train --num-envs 1000000000", "between 1 and 4096"),
         ("train --extra-losses nowhere.py:loss 1", "names no file"),
+        ("train --temperature 0.5", "temperature has no effect with acting=epsilon"),
         ("evaluate .", "not a run folder"),
         ("play --agent nowhere", "not a run folder"),
         ("games zrok1", "Did you mean 'zork1'"),
@@ -99,6 +103,30 @@ def test_evaluate_prints_only_json(trained, capsys):
     result = json.loads(capsys.readouterr().out)
     assert [episode["game_seed"] for episode in result["episodes"]] == [7, 7]
     assert result["mean"] == sum(episode["score"] for episode in result["episodes"]) / 2
+
+
+def test_evaluate_names_the_emulator_seed(trained, capsys):
+    for seed, shown in [("7", "emulator seed 7)"), ("random", "random emulator seeds)")]:
+        main(["evaluate", str(trained), "--episodes", "1", "--game-seed", seed])
+        assert shown in capsys.readouterr().out
+
+
+def test_evaluate_takes_a_folder_of_seeds(trained, tmp_path, capsys):
+    for seed in (2, 10):
+        shutil.copytree(trained, tmp_path / f"seed-{seed}")
+    (tmp_path / "seed-3").mkdir()
+    shutil.copy(trained / "config.json", tmp_path / "seed-3")
+    shutil.copytree(trained / "story", tmp_path / "seed-3" / "story")
+    main(["evaluate", str(tmp_path), "--episodes", "1", "--transcript", str(tmp_path / "play.txt")])
+    second, third, tenth = capsys.readouterr().out.splitlines()
+    score = f"mean greedy score {RunFolder(trained).summary()['score_greedy']:.1f}"
+    assert f"seed-2, lighthouse: {score}" in second and f"seed-10, lighthouse: {score}" in tenth
+    assert "seed-3 has no checkpoint" in third and (tmp_path / "play.txt").read_text().count("episode 1") == 2
+
+
+def test_the_version_is_the_installed_one(capsys):
+    main(["--version"])
+    assert capsys.readouterr().out == f"abstract-play {version('abstract-play')}\n"
 
 
 def test_play_ranks_commands_and_survives_a_refused_one(trained, capsys, monkeypatch):

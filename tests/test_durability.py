@@ -100,6 +100,8 @@ class Drill:
 def drill(request, tmp_path_factory):
     if request.param in ("seeds", "extlang") and not request.config.getoption("kills"):
         pytest.skip("needs --kills")
+    if COMMANDS[request.param].startswith("hints"):
+        request.getfixturevalue("atari")
     if request.param == "extlang" and not os.environ.get("ABSTRACT_PLAY_HINTS"):
         pytest.skip("needs the authors' files in the folder that $ABSTRACT_PLAY_HINTS names")
     folder = tmp_path_factory.mktemp(request.param)

@@ -173,7 +173,7 @@ def test_a_stored_run(fuzz, tmp_path, name):
     fuzz(with_one_value_changed(folder.read(name)), attempt, 150)
 
 
-def test_the_stored_settings_of_a_hint_run(fuzz, tmp_path):
+def test_the_stored_settings_of_a_hint_run(fuzz, tmp_path, atari):
     (tmp_path / "task.toml").write_text(TASK)
     plan = plan_task(Config(task=str(tmp_path / "task.toml"), out=tmp_path / "run"))
     plan.folder.path.mkdir()

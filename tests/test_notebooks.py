@@ -22,12 +22,13 @@ def shared_folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs_and_draws(path, shared_folder, monkeypatch):
+def test_a_notebook_runs_and_draws(path, shared_folder, monkeypatch, request):
     notebook = nbformat.read(path, as_version=4)
     settings = notebook.cells[1]
     settings.source, count = re.subn(r"STEPS = .*", "STEPS = 512", settings.source)
     assert count == 1 and not any(cell.get("outputs") for cell in notebook.cells)
     if "hints" in path.stem:
+        request.getfixturevalue("atari")
         if not os.environ.get("ABSTRACT_PLAY_HINTS"):
             pytest.skip("needs the authors' files in the folder that $ABSTRACT_PLAY_HINTS names")
         settings.source += BRIEF_MODELS

@@ -31,7 +31,7 @@ def test_a_text_run_plays_and_resumes(stored, name):
     check_resumes(folder, lambda settings: train(Config(**settings | {"game": folder.story().path})))
 
 
-def test_a_hint_run_plays_and_resumes(stored, tmp_path):
+def test_a_hint_run_plays_and_resumes(stored, tmp_path, atari):
     folder = stored("hints")
     assert record_episode(folder.path, tmp_path / "episode.gif")["moves"] > 0
     check_resumes(folder, lambda settings: hints.train(hints.Config(**settings | {"task": folder.path / "task.toml"})))

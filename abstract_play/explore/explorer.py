@@ -1,5 +1,7 @@
 """Excursions: each returns to a route from the archive and goes on from there. NumPy only."""
 
+import sys
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +24,7 @@ _PATIENCE = 20  # Moves that an excursion goes on without a discovery.
 _SHORTENING_SHARE = 0.5  # Of all steps, at most.
 _LONG = 40  # Moves beyond its settled ones at which a route is shortened before it is used.
 _MOST_FOR_ONE_SHORTENING = 20_000
+_MOST_STATES = 2048  # Routes that keep their state, at 6 KB each. A replay rebuilds an older one's in milliseconds.
 
 
 @dataclass
@@ -45,6 +48,7 @@ class Explorer:
         self.steps = dict.fromkeys(("exploring", "returning", "shortening", "rehearsing"), 0)
         self.rounds = self.dropped = 0
         self.scores = Scores()
+        self._with_state: deque[Route] = deque()
         self._base = np.frombuffer(pool.rig.game.story.data, np.uint8, pool.rig.game.story.static)
 
     @property
@@ -179,7 +183,7 @@ class Explorer:
         excursion.holds = situation.tolist()
         excursion.had.update(excursion.holds)
         odds = self.odds(excursion, result, sight, situation)
-        excursion.command = result.observed[1]["valid_actions"][draw(self.random, odds)]
+        excursion.command = sys.intern(result.observed[1]["valid_actions"][draw(self.random, odds)])
         return True
 
     def _keep(self, route: Route, state: GameState, sight: Sight, situation: np.ndarray) -> None:
@@ -192,6 +196,9 @@ class Explorer:
             is_kept = self.archive.visit(route, sight.room, situation, novelty.unseen(self.archive, sight))
             if is_kept and self.config.restore:
                 route.state = StoredState(state, self._base)
+                self._with_state.append(route)
+                if len(self._with_state) > _MOST_STATES:
+                    self._with_state.popleft().state = None
 
     def _shortened(self, route: Route, keep_things: bool, reason: int | None = None) -> Route:
         """A shorter route to the same score and, if `keep_things`, with what made the archive keep this one."""

@@ -8,10 +8,13 @@ import jax
 
 from abstract_play.explore.explorer import Explorer
 from abstract_play.explore.teacher import Teacher
+from abstract_play.runs.allocator import release_freed_memory
 from abstract_play.runs.progress import Report
+from abstract_play.skills.engines import kernel_for
 from abstract_play.skills.run import Run
 
 _STEPS_AN_EXAMPLE, _LEAST_STEPS = 30, 2000  # Of exploring, between lessons, which then take a tenth of the time.
+_MOST_DOUBLINGS = 3
 _SECONDS_TO_COMPILE, _SECONDS_A_LESSON, _SECONDS_AN_EXAMPLE = 10.0, 5.0, 0.04
 
 
@@ -51,7 +54,9 @@ class ExploreLoop:
             steps_left = config.steps - explorer.env_steps - (due + moves if due else 0)
             is_late = time.monotonic() > max(deadline - self._clock.seconds(due or moves), half_time)
             explored = explorer.steps["exploring"] - self._explored_at_lesson
-            is_wanted = due is not None and (steps_left <= 0 or explored >= _LEAST_STEPS + _STEPS_AN_EXAMPLE * due)
+            # A lesson that fails is long, and is given again. Each failure doubles the wait.
+            wait = (_LEAST_STEPS + _STEPS_AN_EXAMPLE * (due or 0)) << min(self._teacher.failures, _MOST_DOUBLINGS)
+            is_wanted = steps_left <= 0 or explored >= wait
             if due is not None and (is_wanted or is_late) and not self._teach(should_stop, due, deadline):
                 break
             if is_late or explorer.env_steps >= config.steps:
@@ -61,7 +66,8 @@ class ExploreLoop:
                 self._save()
             report(explorer.env_steps, explorer.scores.best)
         self._save()
-        run.conclude(jax.devices()[0].device_kind, None, move_limit=self._teacher.move_limit, restore=config.restore)
+        more = {"kernel": kernel_for(config), "move_limit": self._teacher.move_limit, "restore": config.restore}
+        run.conclude(jax.devices()[0].device_kind, None, **more)
 
     def _take_up(self, saved: dict[str, Any] | None) -> None:
         self._explorer: Explorer = self._run.actor
@@ -85,7 +91,8 @@ class ExploreLoop:
             run.load_state_dict(before)
             self._take_up(learner_before)
             return False
-        run.log(self._teacher.score, even_without_updates=True)
+        run.log(self._teacher.score if run.updates else None, even_without_updates=True)  # Else there is no policy.
+        release_freed_memory()
         self._explored_at_lesson = self._explorer.steps["exploring"]
         self._clock.note_lesson(time.monotonic() - started, examples)
         return True

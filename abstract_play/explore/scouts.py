@@ -7,12 +7,19 @@ from numpy.random import Generator
 
 from abstract_play.games.episode import Rig
 from abstract_play.games.game import View
+from abstract_play.games.memory import Pruning
 from abstract_play.games.pool import GamePool
 from abstract_play.games.search import FastSearch
 from abstract_play.games.shard import Job, Result
 
+# An explorer meets new contexts for as long as it runs, and seldom an old one. Each process has a copy of the memory.
+# Labels last longer, because a route fails its rehearsal if the offers along it change.
+_KEPT, _ENTRIES_BETWEEN_PRUNINGS = Pruning(empty=100_000, labelled=150_000), 25_000
+
 
 class Scouts(GamePool):
+    _entries_kept = 0  # by the latest pruning of the memory
+
     @property
     def rig(self) -> Rig:
         """This process's own, with the memory that the workers copy."""
@@ -28,6 +35,11 @@ class Scouts(GamePool):
         results = self._collect()
         self._replays = [Job(env, result.scouted[0]) for env, result in enumerate(results) if result.scouted]
         self.faults["halted_episodes"] += sum(result.observed[1]["halted"] for result in results)
+        if len(self._memory.entries) > self._entries_kept + _ENTRIES_BETWEEN_PRUNINGS:
+            self._memory.prune(*_KEPT)
+            for worker in self._workers:
+                worker.share(_KEPT)
+            self._entries_kept = len(self._memory.entries)
         return results
 
     def search_thoroughly(self, view: View) -> None:
@@ -38,8 +50,8 @@ class Scouts(GamePool):
 
     def state_dict(self) -> dict[str, Any]:
         """Leaves out the episodes: the caller knows their routes."""
-        return {"memory": self._memory.as_facts(), "faults": dict(self.faults)}
+        return {"memory": self._memory.as_facts(), "entries_kept": self._entries_kept, "faults": dict(self.faults)}
 
     def load_state_dict(self, state: dict[str, Any]) -> Any:
         self._replace_memory(state["memory"])
-        self.faults = dict(state["faults"])
+        self.faults, self._entries_kept = dict(state["faults"]), state.get("entries_kept", 0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from abstract_play.explore.explorer import Explorer
 from abstract_play.explore.rehearsal import Rehearsal, Rehearser
+from abstract_play.explore.routes import Route
 from abstract_play.games.env import TextGame
 from abstract_play.games.memory import Memory
 from abstract_play.optimiser import LearnerState
@@ -31,10 +32,12 @@ class Teacher:
         self.move_limit = 1
         self.score: int | None = None  # of a greedy episode
         self._taught: list[int] | None = None  # the `rank` of the route that was last learnt
+        self.failures = 0  # lessons in a row that did not teach their route
         if saved:
             self._engine.capacities.update(saved["capacities"])
             self._search_memory.commit(saved["search_memory"])
             self.move_limit, self.score, self._taught = saved["move_limit"], saved["score"], saved["taught"]
+            self.failures = saved.get("failures", 0)
 
     def examples_due(self) -> int | None:
         """About how many the next lesson has. None if the best route has been learnt."""
@@ -42,10 +45,13 @@ class Teacher:
         return None if best is None or list(best.rank) == self._taught else (1 + self._other_seeds) * best.moves
 
     def teach(self, should_stop: Callable[[], bool], note: Callable[[list[str], np.ndarray], None]) -> None:
-        """Gives one lesson, and passes its metrics to `note`. The earlier policy stays if the new one is worse."""
+        """Gives one lesson, and passes its metrics to `note`. The earlier policy stays if the new one is worse.
+
+        The route counts as taught only if the new policy can play it.
+        """
         explorer, config, lessons = self._explorer, self._config, self._explorer.lessons
         random, memory = np.random.default_rng([config.seed, explorer.env_steps]), Memory()
-        first, rehearser = self._rehearse_best(memory)
+        route, first, rehearser = self._rehearse_best(memory)
         seeds = [explorer.pool.draw_seed(random) for _ in range(self._other_seeds)]
         rehearsals = [first, *(self._rehearse(rehearser, seed, memory) for seed in seeds)]
         earlier, move_limit = self._engine.states(), max(1, *(len(own.examples) for own in rehearsals))
@@ -59,11 +65,15 @@ class Teacher:
                 # The Q head can settle where it no longer tells states apart. New weights learn in seconds.
                 fresh = learner.initial_state(config, int(random.integers(2**31)), self._engine.vocabulary_capacity)
                 self._engine = make_engine(config, [config.seed], [fresh])
-        if not should_stop() and explorer.best:
-            self._taught = list(explorer.best.rank)
         policy = Policy(self._engine, [lessons.memory.store], move_limit, memory)
         scores = [greedy_episodes(policy, [self._game], seed)[0]["score"] for seed in range(1 + len(seeds) // 8)]
         score = round(sum(scores) / len(scores))
+        # Under other seeds, chance can keep a policy that has every answer right from the route's score.
+        knows_it = bool(seeds and examples) and lessons.is_learnt and first.score >= route.score
+        if score >= route.score or knows_it:
+            self._taught, self.failures = list(route.rank), 0
+        else:
+            self.failures += 1
         if self.score is None or score >= self.score:
             self.move_limit, self.score, self._search_memory = move_limit, score, memory
         else:
@@ -77,9 +87,10 @@ class Teacher:
             "move_limit": self.move_limit,
             "score": self.score,
             "taught": self._taught,
+            "failures": self.failures,
         }
 
-    def _rehearse_best(self, memory: Memory) -> tuple[Rehearsal, Rehearser]:
+    def _rehearse_best(self, memory: Memory) -> tuple[Route, Rehearsal, Rehearser]:
         """Fills `memory`. The archive loses the routes that cannot be played with valid commands."""
         explorer, pool = self._explorer, self._explorer.pool
         for _ in range(_ROUTES_TO_TRY):
@@ -92,14 +103,15 @@ class Teacher:
                 memory.copy_from(pool.rig.memory)
                 result = self._rehearse(rehearser, route.game_seed, memory)
                 if result.score >= route.score or not result.gaps:
-                    return result, rehearser
+                    return route, result, rehearser
                 gap = min(result.gaps, key=lambda own: own[:2])
                 if gap.moves in searched or len(searched) == _GAPS_TO_MEND:
                     break
                 searched.add(gap.moves)
                 pool.search_thoroughly(gap.view)
             explorer.forget(route.game_seed, route.commands[: gap.moves])
-        return result, rehearser
+        assert route is not None
+        return route, result, rehearser
 
     def _rehearse(self, rehearser: Rehearser, game_seed: int, memory: Memory) -> Rehearsal:
         self._game.set_memory(memory)

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from abstract_play.downloads import download, user_cache
+from abstract_play.downloads import download, user_cache, writable_cache
 from abstract_play.errors import UserError
 from abstract_play.games.story import read_story_bytes
 
@@ -79,4 +79,4 @@ def _checked(path: Path) -> StoryFile:
 
 def _download(game: SuiteGame) -> Path:
     remedy = "Put it in the folder that $ABSTRACT_PLAY_GAMES names."
-    return download(SUITE_URL + game.file, game.sha256, cache_folder() / game.file, remedy)
+    return download(SUITE_URL + game.file, game.sha256, writable_cache() / "games" / game.file, remedy)

@@ -1,15 +1,28 @@
 """What the search for valid actions has learnt about a game, in a form that workers can share and runs can store."""
 
+import re
+import sys
 from collections.abc import Iterable
+from typing import NamedTuple
 
 MAX_ENTRIES = 1_000_000
+# The keys that grow with every combination of things' states, and each save only a few trials: a hunch, the reply to
+# `examine`, a word said, and a trial's context, which has a state and then a count. Sweeps' marks save hundreds.
+_CHEAP_TO_REDO = re.compile(r"[?x] |said \S+ \d+ \d+$|(?![012] |orders )[^.]*\..* \d+!?$")
 
 # A key, and values to add to its entry or a number to add to its count.
 Fact = tuple[str, tuple[str, ...] | int]
 
 
+class Pruning(NamedTuple):
+    """The arguments of `Memory.prune`, as a pool sends them to its workers."""
+
+    empty: int
+    labelled: int
+
+
 class Memory:
-    """Entries and counts only grow, so facts from several searches merge without conflict.
+    """Between prunings, entries and counts only grow, so facts from several searches merge without conflict.
 
     What a search writes stays pending until its owner commits it. Searches that share a memory within one step
     of a pool therefore cannot see each other, and their results do not depend on how they are spread over workers.
@@ -58,7 +71,7 @@ class Memory:
             if isinstance(values, int):
                 self.counts[key] = self.counts.get(key, 0) + values
             else:
-                entries[key] = tuple(dict.fromkeys((*entries.get(key, ()), *values)))
+                entries[key] = tuple(dict.fromkeys((*entries.get(key, ()), *map(sys.intern, values))))
         if len(entries) > MAX_ENTRIES:
             # A mark that a context was swept is only true beside what that sweep found, so all is forgotten at once.
             self.clear()
@@ -72,3 +85,13 @@ class Memory:
 
     def as_facts(self) -> list[Fact]:
         return [*self.entries.items(), *self.counts.items()]
+
+    def prune(self, empty: int, labelled: int) -> None:
+        """Of the entries that the search can cheaply find again, keeps only the newest so many of each kind.
+
+        An empty one only saves trials. One with labels also holds the offers in its context steady.
+        """
+        cheap = list(filter(_CHEAP_TO_REDO.match, self.entries))
+        with_labels = [key for key in cheap if self.entries[key]]
+        for key in [key for key in cheap if not self.entries[key]][:-empty] + with_labels[:-labelled]:
+            del self.entries[key]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from abstract_play.games.catalogue import StoryFile
 from abstract_play.games.episode import ActionSet, Episode, Rig
 from abstract_play.games.foresight import Sight
-from abstract_play.games.memory import Fact
+from abstract_play.games.memory import Fact, Pruning
 from abstract_play.games.state import GameState
 
 
@@ -76,6 +76,9 @@ def serve(connection: Connection) -> None:
         forget, batches, jobs = connection.recv()
         if forget:
             shard.rig.memory.clear()
-        for facts in batches:
-            shard.rig.memory.commit(facts)
+        for batch in batches:
+            if isinstance(batch, Pruning):
+                shard.rig.memory.prune(*batch)
+            else:
+                shard.rig.memory.commit(batch)
         connection.send([shard.run(job) for job in jobs])

@@ -3,7 +3,7 @@
 from typing import Any
 
 from abstract_play.children import Child
-from abstract_play.games.memory import Fact
+from abstract_play.games.memory import Fact, Pruning
 from abstract_play.games.shard import Job, Result, serve
 
 # Far above any search. The watchdog ends loops in the story, so this only catches loops in the interpreter.
@@ -17,10 +17,11 @@ class Worker(Child):
         self.replace_memory(facts)
 
     def replace_memory(self, facts: list[Fact]) -> None:
-        self._forget, self._unsent = True, [facts]
+        self._forget = True
+        self._unsent: list[list[Fact] | Pruning] = [facts]
 
-    def share(self, facts: list[Fact]) -> None:
-        self._unsent.append(facts)
+    def share(self, change: list[Fact] | Pruning) -> None:
+        self._unsent.append(change)
 
     def send(self, jobs: list[Job]) -> None:
         self.post((self._forget, self._unsent, jobs))

@@ -11,16 +11,18 @@ masked, or cannot exceed the sizes below.
 # A chain of == compiles to one jump table, and `in` to a loop.
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-Bytes: TypeAlias = NDArray[np.uint8]
-Words: TypeAlias = NDArray[np.uint16]
-Numbers: TypeAlias = NDArray[np.int64]
+from abstract_play.numba_cache import cached
+
+type Bytes = NDArray[np.uint8]
+type Words = NDArray[np.uint16]
+type Numbers = NDArray[np.int64]
 # Numba makes a float of a variable that is signed in one place and unsigned in another, and `int` keeps the sign.
 _int: Callable[[Any], Any] = np.int64
 _compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
@@ -49,7 +51,7 @@ _BRANCHES[[*range(1, 8), 10, 128, 129, 130, 191, 247, 255]] = True
 
 
 # One record, so that compiled code reaches everything through one pointer.
-Machine: TypeAlias = Any
+type Machine = Any
 _LAYOUT = np.dtype(
     [
         ("code", np.uint16, (ROWS, 16)),
@@ -654,7 +656,7 @@ def _run(m: Machine, command: bytes) -> int:
     return registers[STATUS] or LOOPED
 
 
-@njit(cache=True, nogil=True)
+@cached(njit, nogil=True)
 def play(machines: NDArray[np.void], ram: bytes, stack: bytes, start: Numbers, command: bytes) -> int:
     """Plays a command from a snapshot's memory, stack and first six registers. Returns how that ended."""
     m: Machine = machines[0]

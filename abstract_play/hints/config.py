@@ -107,11 +107,23 @@ class Config(Training):
     """Which of the goal's three hints."""
     method: Method = "ssi"
     """ppo: no hint. extlang: shaped by the hint. ssi: the same, from SSI's policy. shuffled: by other goals' hints."""
-    reading: Literal["released", "intended"] = "released"
-    """The goals as the authors' code tests them, or as meant: the jewel is taken, and goal 4 has no shortcut."""
+    reading: Literal["released", "intended"] | None = None
+    """released: the goals as the authors' code tests them. intended: the jewel is taken, and goal 4 has no shortcut.
+    By default intended, or the resumed run's."""
     ssi_steps: int = 500_000
     """Steps of SSI before the task. They are not part of --steps."""
     ssi_seed: int = 0
     """The seed of SSI. Runs that share it share one initial policy."""
     out: Path | None = None
     """The run folder. By default runs/TASK-METHOD-seedN."""
+
+    def idle_settings(self) -> dict[str, str]:
+        """The settings that the method leaves without effect, each with the reason."""
+        names = [] if self.method == "ssi" else ["ssi_steps", "ssi_seed", "ssi_hints"]
+        return dict.fromkeys(names + ["shaping_weight"] * (self.method == "ppo"), f"with method={self.method}")
+
+    def refuse_idle_settings(self) -> None:
+        """For a new run. A stored one goes on with whatever it was given."""
+        for name, reason in self.idle_settings().items():
+            if getattr(self, name) != getattr(Config, name):
+                raise UserError(f"{name} has no effect {reason}. Leave it out.")

@@ -13,11 +13,11 @@ import jax
 import numpy as np
 import optax
 
-from abstract_play.errors import UserError
-from abstract_play.hints import data, kernels
+from abstract_play.downloads import writable_cache
+from abstract_play.hints import kernels
 from abstract_play.hints.networks import Weights
 from abstract_play.hints.words import MAX_WORDS
-from abstract_play.runs.checkpoints import Checkpoints
+from abstract_play.runs.checkpoints import Checkpoints, DamagedCheckpoints
 from abstract_play.runs.folder import RunFolder
 from abstract_play.runs.progress import progress
 from abstract_play.text.padded import Padded
@@ -83,7 +83,7 @@ def fit(
 
 def model_folder(name: str, identity: Any) -> Path:
     digest = hashlib.sha256(repr((_MODEL_VERSION, identity)).encode()).hexdigest()
-    return data.cache_folder() / "models" / f"{name}-{digest[:12]}"
+    return writable_cache() / "hints" / "models" / f"{name}-{digest[:12]}"
 
 
 def cached(name: str, identity: Any, train: Callable[[], Model]) -> Model:
@@ -93,7 +93,7 @@ def cached(name: str, identity: Any, train: Callable[[], Model]) -> Model:
     with folder.locked(wait=True):
         try:
             saved = checkpoints.load()
-        except UserError:
+        except DamagedCheckpoints:
             print(f"The model in {folder.path} is damaged. Training it again.", file=sys.stderr)
             saved = None
         if saved is None:

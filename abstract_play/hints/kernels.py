@@ -11,7 +11,7 @@ from abstract_play.hints.patches import CHUNK, Windows
 from abstract_play.text.compiling import compiler_options
 from abstract_play.text.gru import cell
 
-_apart = lax.optimization_barrier  # XLA leaves a loop scalar if it fuses a gather into it; see `text.compiling`.
+_apart = lax.optimization_barrier  # XLA leaves a loop scalar if it fuses a gather into it.
 
 
 def jit(function: Callable, **arguments: Any) -> Callable:

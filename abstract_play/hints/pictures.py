@@ -50,7 +50,7 @@ def record_episode(run: str | os.PathLike[str], out: Path, seed: int = 0) -> dic
     memory, screens, ended = np.zeros((1, 1, config.memory_size), np.float32), [env.render()], False
     while not ended:
         outputs, memory = act(weights, frame[None, None], memory, np.zeros((1, 1), bool))
-        action = (np.asarray(outputs)[0, 0, :ACTIONS] + random.gumbel(size=ACTIONS)).argmax()
+        action = int((np.asarray(outputs)[0, 0, :ACTIONS] + random.gumbel(size=ACTIONS)).argmax())
         frame, reward, terminated, truncated, info = env.step(action)
         screens.append(env.render())
         ended = terminated or truncated

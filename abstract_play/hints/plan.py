@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from abstract_play.errors import UserError
 from abstract_play.hints.config import PER_CALL, Config, Training
 from abstract_play.hints.goals import Task
-from abstract_play.hints.tasks import find_task
+from abstract_play.hints.tasks import find_task, goal_number
 from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
 
@@ -33,9 +33,16 @@ class Plan(NamedTuple):
 
 def plan_task(config: Config) -> Plan:
     """Writes nothing, and refuses a folder that holds anything but this run."""
-    task = find_task(config.task, config.hint, config.reading)
-    out = config.out or Path("runs", f"{task.name}-{config.method}-seed{config.seed}")
-    return fit_to_folder(config, task, RunFolder(out))
+    task = find_task(config.task, config.hint)
+    folder = RunFolder(config.out or Path("runs", f"{task.name}-{config.method}-seed{config.seed}"))
+    if is_new := not folder.describes_a_run():
+        config.refuse_idle_settings()
+    stored_reading = None if is_new else folder.settings_of(AGENT).get("reading")
+    config = replace(config, reading=config.reading or stored_reading or "intended")
+    # A stored run of a task file may name a reading, which it never used.
+    if config.reading == "released" and (is_new or goal_number(config.task)):
+        task = find_task(config.task, config.hint, "released")
+    return fit_to_folder(config, task, folder)
 
 
 def fit_to_folder(config: Training, task: Task, folder: RunFolder) -> Plan:

@@ -18,6 +18,7 @@ from abstract_play.hints.run import Outfit, Run
 from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.compile_cache import compile_cache
 from abstract_play.runs.progress import progress
+from abstract_play.runs.run import check_checkpoints_kept
 from abstract_play.runs.stopping import deadline_after, deferred_signals
 
 
@@ -38,7 +39,8 @@ def train_together(configs: Sequence[Config]) -> list[dict[str, Any]]:
     with prepared_process(configs[0].compile_cache):
         initial: dict[int, Plan] = {}
         for index, (config, plan) in enumerate(zip(configs, plans, strict=True)):
-            if not plan.has_begun():
+            if not (plan.has_begun() or plan.is_finished()):
+                check_checkpoints_kept(plan.folder)  # Before minutes go to R, H and SSI.
                 methods.check_hint(config, plan.task)
                 if config.method == "ssi":
                     initial[index] = methods.plan_ssi(ssi_settings(config))

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import shutil
 import sys
 import threading
@@ -10,19 +11,28 @@ import zlib
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 
-from abstract_play.errors import UserError
+from abstract_play.errors import UserError, cause_of
+from abstract_play.printing import say
 from abstract_play.runs.allocator import release_freed_memory
-from abstract_play.runs.folder import unwritable
+from abstract_play.runs.folder import CHECKPOINTED, unwritable
 
 _KEPT = 2  # The one before the latest is there in case the latest is damaged.
 _ROOM_FOR_METADATA = 2**20
 _ONE_AT_A_TIME = threading.Lock()  # Orbax keeps the state of a save in the process, so two at once corrupt each other.
+_UNFINISHED = "[0-9]*.orbax-checkpoint-tmp*"
+# TensorStore reports these as a ValueError. Error 2 is a missing file, which is damage.
+_MACHINES_FAULT = re.compile(r"os_error_code='(?!2'|ENOENT)|^(RESOURCE_EXHAUSTED|UNAVAILABLE|PERMISSION_DENIED)")
+
+
+class DamagedCheckpoints(UserError):
+    """There are checkpoints, and their files can be read, but none is sound."""
 
 
 class Checkpoints:
@@ -34,7 +44,11 @@ class Checkpoints:
 
     def steps(self) -> list[int]:
         """Steps with a finished checkpoint, latest first. Orbax writes under another name and then renames."""
-        return sorted((int(path.name) for path in self.path.glob("*") if path.name.isdecimal()), reverse=True)
+        try:
+            names = os.listdir(self.path)  # `glob` would pass off a folder that cannot be read as an empty one.
+        except FileNotFoundError:
+            return []
+        return sorted((int(name) for name in names if re.fullmatch("0|[1-9][0-9]*", name)), reverse=True)
 
     def save(self, step: int, state: dict[str, Any]) -> None:
         """Starts writing `state` in the background. The caller must not change it afterwards."""
@@ -50,46 +64,83 @@ class Checkpoints:
             saving.result()
 
     def load(self) -> dict[str, Any] | None:
-        """The latest sound checkpoint, or None if none was ever finished."""
-        damaged = []
-        for step in self.steps():
-            try:
-                with _orbax() as orbax:
-                    state = _join(orbax.load(self.path / str(step)))
-            except Exception:  # Damage surfaces as almost any error, from Orbax, TensorStore or the JSON reader.
-                damaged.append(step)
-                continue
-            if damaged:
-                print(f"The checkpoint at step {damaged[0]} is damaged. Using the one at step {step}.", file=sys.stderr)
-            return state
-        if damaged:
-            raise UserError(f"Every checkpoint in {self.path} is damaged.")
+        """The latest sound checkpoint, or None if there is none. It changes no file.
+
+        Only damage makes it go back to an earlier one. A lack of memory or a failed read is an error.
+        """
+        steps = self.steps()
+        for step in steps:
+            if (state := _read(self.path / str(step))) is not None:
+                if step != steps[0]:
+                    say(f"The checkpoint at step {steps[0]} is damaged. Using the one at step {step}.")
+                return state
+        if steps:
+            raise DamagedCheckpoints(f"Every checkpoint in {self.path} is damaged.")
         return None
 
     def set_aside_after(self, step: int) -> None:
-        """For a run that goes on from `step`. A later checkpoint that could not be read no longer fits its logs."""
-        for later in (own for own in self.steps() if own > step):
-            (self.path / str(later)).rename(self.path / f"{later}.damaged")
+        """For a run that goes on from `step`: renames each later checkpoint to STEP.damaged, which is never deleted."""
+        for later in (saved for saved in self.steps() if saved > step):
+            names = (self.path / f"{later}.damaged{f'-{number}' if number > 1 else ''}" for number in count(1))
+            (self.path / str(later)).rename(next(name for name in names if not name.exists()))
 
     def _write(self, step: int, state: dict[str, Any]) -> None:
-        # What lies at or after this step is a damaged checkpoint, or one that a killed process left unfinished.
-        earlier = [str(own) for own in self.steps() if own < step]
-        for path in self.path.glob("[0-9]*"):
-            if path.name not in earlier:
-                shutil.rmtree(path)
-        folder, arrays = self.path / str(step), _split(state)
+        self.set_aside_after(step - 1)
+        earlier, folder, arrays = self.steps(), self.path / str(step), _split(state)
         try:
+            self._remove_unfinished()
             with TemporaryFile(dir=self.path.parent) as trial:  # Better than to fill the disk and then fail.
                 os.posix_fallocate(trial.fileno(), 0, _ROOM_FOR_METADATA + sum(own.nbytes for own in arrays.values()))
             with _orbax() as orbax:
                 orbax.save(folder, arrays)
             (folder / "commit_success.txt").write_bytes(b"")  # It holds the absolute path, and runs get shared.
+            (self.path.parent / CHECKPOINTED).touch()
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-            for path in self.path.glob(f"{step}.*"):
-                shutil.rmtree(path, ignore_errors=True)
+            self._remove_unfinished()
             raise unwritable(self.path, error) from error
-        for name in earlier[_KEPT - 1 :]:
-            shutil.rmtree(self.path / name)
+        for old in earlier[_KEPT - 1 :]:
+            shutil.rmtree(self.path / str(old))
+
+    def _remove_unfinished(self) -> None:
+        for path in self.path.glob(_UNFINISHED):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _read(folder: Path) -> dict[str, Any] | None:
+    """A checkpoint's state, or None if it is damaged.
+
+    Damage surfaces as almost any error, and Orbax words some failed reads as damage. So a checkpoint is damaged only if
+    it fails twice, with no fault of the machine to be seen, and each of its files can be read.
+    """
+    for _ in range(2):
+        try:
+            with _orbax() as orbax:
+                return _join(orbax.load(folder))
+        except Exception as error:
+            if fault := _machines_fault(error) or _read_error(folder):
+                cause = cause_of(fault)
+                raise UserError(f"Could not read {folder}: {cause}. Nothing was changed, so try again.") from error
+    return None
+
+
+def _machines_fault(error: BaseException | None) -> BaseException | None:
+    """The error, among `error` and its causes, that says nothing about the checkpoint."""
+    if error is None or isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
+        return None
+    if isinstance(error, MemoryError | OSError | ImportError | RuntimeError) or _MACHINES_FAULT.search(str(error)):
+        return error
+    return _machines_fault(error.__cause__ or error.__context__)
+
+
+def _read_error(folder: Path) -> BaseException | None:
+    errors: list[OSError] = []
+    for parent, _, names in folder.walk(on_error=errors.append):
+        for name in names:
+            try:
+                (parent / name).read_bytes()
+            except OSError as error:
+                errors.append(error)
+    return next(filter(None, map(_machines_fault, errors)), None)
 
 
 @contextmanager

@@ -6,20 +6,20 @@ from contextlib import contextmanager
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
-from abstract_play.downloads import user_cache
+from abstract_play.downloads import writable_cache
 
 
 @contextmanager
 def compile_cache(wanted: bool = True) -> Iterator[None]:
     """Turns on JAX's persistent cache for this block, unless the user has set one up."""
+    if not wanted or jax.config.jax_compilation_cache_dir:
+        yield
+        return
     settings = {
-        "jax_compilation_cache_dir": str(user_cache() / "compiled"),
+        "jax_compilation_cache_dir": str(writable_cache() / "compiled"),
         "jax_persistent_cache_min_compile_time_secs": 0.2,
     }
     before = {name: getattr(jax.config, name) for name in settings}
-    if not wanted or before["jax_compilation_cache_dir"]:
-        yield
-        return
 
     def apply(values: dict) -> None:
         for name, value in values.items():

@@ -4,23 +4,25 @@ import fcntl
 import json
 import os
 import platform
-import re
 import shutil
 import subprocess
-import sys
+import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from abstract_play.errors import UserError
+from abstract_play import __version__
+from abstract_play.errors import UserError, cause_of
 from abstract_play.games.catalogue import SUITE, StoryFile, find_story
-from abstract_play.printing import printable
+from abstract_play.printing import say
 
 FORMAT_VERSION = 1
 LOGS = ("metrics.jsonl", "episodes.jsonl")
-_PACKAGES = ("abstract-play", "jax", "flax", "optax", "orbax-checkpoint", "numpy")
+CHECKPOINTED = ".checkpointed"  # Tells a run that has lost its checkpoints from one that was killed before its first.
+_FAILURE = ".failure"
+_PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy")
 _STORY = "story"
 _MOST_JSON_BYTES = 2**22
 
@@ -32,11 +34,26 @@ class RunFolder:
     def describes_a_run(self) -> bool:
         return (self.path / "config.json").exists()
 
+    def is_ours(self) -> bool:
+        """Whether this package wrote here, even if config.json is now damaged. Other tools use that name too."""
+        if (self.path / _FAILURE).exists():
+            return True
+        if not self.describes_a_run():
+            return False
+        with suppress(UserError, OSError):
+            if {"format_version", "game_sha256"} <= self.read("config.json").keys():
+                return True
+        return all((self.path / name).exists() for name in (".lock", *LOGS))
+
+    def seeds(self) -> list["RunFolder"]:
+        """The runs in a folder that `--seeds` or a sweep has made, by seed."""
+        paths = [config.parent for config in self.path.glob("seed-*/config.json")]
+        return [RunFolder(path) for path in sorted(paths, key=lambda path: (len(path.name), path.name))]
+
     def description(self) -> dict[str, Any]:
         """The contents of config.json."""
         if not self.describes_a_run():
-            seeds = sorted(self.path.glob("seed-*/config.json"))
-            hint = f" Name one of its seeds, such as {seeds[0].parent}." if seeds else ""
+            hint = f" Name one of its seeds, such as {seeds[0].path}." if (seeds := self.seeds()) else ""
             raise UserError(f"{self.path} is not a run folder: it has no config.json.{hint}")
         found = self.read("config.json")
         if isinstance(found.get("format_version"), int) and found["format_version"] > FORMAT_VERSION:
@@ -51,7 +68,7 @@ class RunFolder:
             return None
         found = self.read(path.name)
         if not (type(found.get("env_steps")) is int and type(found.get("seconds")) in (int, float)):
-            raise UserError(f"{path} is damaged. Remove it, and the command that trained the run writes it again.")
+            raise UserError(f"{path} is not a run's summary. Move it away, and `train` writes one again.")
         return found
 
     def settings_of(self, agent: str) -> dict[str, Any]:
@@ -89,11 +106,12 @@ class RunFolder:
         if story.sha256 not in {game.sha256 for game in SUITE.values()}:
             (self.path / _STORY).mkdir(exist_ok=True)
             contents = story.path.read_bytes()
-            _write_atomically(self.path / _STORY / f"{story.name}.z{contents[0]}", contents)
+            write_atomically(self.path / _STORY / f"{story.name}.z{contents[0]}", contents)
 
     def write_description(self, agent: str, game: str, sha256: str, emulator: str, **contents: Any) -> None:
         """Writes config.json. `emulator` is a package whose version matters, and `contents` includes `settings`."""
-        versions = {"python": platform.python_version()} | {name: version(name) for name in (*_PACKAGES, emulator)}
+        versions = {"python": platform.python_version(), "abstract-play": __version__}
+        versions |= {name: version(name) for name in (*_PACKAGES, emulator)}
         identity = {"format_version": FORMAT_VERSION, "agent": agent, "game": game, "game_sha256": sha256}
         self.write("config.json", identity | contents | {"versions": versions | _commit()})
 
@@ -102,14 +120,39 @@ class RunFolder:
         """Creates the folder and keeps other processes out. The system frees the lock if this process dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / ".lock").open("a") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            except BlockingIOError:
-                raise UserError(f"Another process is training in {self.path}.") from None
+            for _ in range(10):  # `is_training` holds it for an instant.
+                with suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                    break
+                time.sleep(0.02)
+            else:
+                raise UserError(f"Another process is training in {self.path}.")
             yield
 
+    def is_training(self) -> bool:
+        """Whether a process holds the folder's lock."""
+        try:
+            with (self.path / ".lock").open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    def failure(self) -> str | None:
+        """Why the latest call on this run failed, if it did."""
+        path = self.path / _FAILURE
+        return str(self.read(_FAILURE).get("cause")) if path.exists() else None
+
+    def note_failure(self, cause: str | None) -> None:
+        """Keeps the cause for `report`, or with None forgets it. It never hides the failure behind one of its own."""
+        with suppress(OSError, UserError):
+            if cause is None:
+                return (self.path / _FAILURE).unlink()
+            self.path.mkdir(parents=True, exist_ok=True)
+            self.write(_FAILURE, {"cause": cause.replace(str(self.path.absolute()), self.path.name)})
+
     def write(self, name: str, contents: dict[str, Any]) -> None:
-        _write_atomically(self.path / name, json.dumps(contents, indent=2).encode() + b"\n")
+        write_atomically(self.path / name, json.dumps(contents, indent=2).encode() + b"\n")
 
     def append(self, log: str, record: dict[str, Any]) -> None:
         with _writing(self.path / log), (self.path / log).open("a") as file:
@@ -117,6 +160,8 @@ class RunFolder:
 
     def records(self, log: str) -> list[dict[str, Any]]:
         """A log's finished lines."""
+        if not (self.path / log).exists():
+            return []
         try:
             return [json.loads(line) for line in (self.path / log).read_bytes().split(b"\n")[:-1]]
         except (ValueError, RecursionError):
@@ -136,7 +181,7 @@ class RunFolder:
         for log, size in self.log_sizes().items():
             path, kept = self.path / log, sizes.get(log, 0)
             if size < kept:
-                print(printable(f"{path} has lost lines from before the checkpoint."), file=sys.stderr)
+                say(f"{path} has lost lines from before the checkpoint.")
                 kept = path.read_bytes().rfind(b"\n") + 1
             os.truncate(path, kept)
 
@@ -153,9 +198,7 @@ class RunFolder:
 
 
 def unwritable(path: Path, error: Exception) -> UserError:
-    code = re.search(r"os_error_code='(\d+)'", str(error))  # as TensorStore words it
-    cause = os.strerror(int(code[1])) if code else getattr(error, "strerror", None) or str(error)[:200]
-    return UserError(f"Could not write {path}: {cause}. Once that is mended, the same command resumes.")
+    return UserError(f"Could not write {path}: {cause_of(error)}. Once that is mended, the same command resumes.")
 
 
 @contextmanager
@@ -171,11 +214,12 @@ def _commit() -> dict[str, str]:
     root = Path(__file__).parents[2]
     if not ((root / ".git").exists() and shutil.which("git")):
         return {}
-    described = subprocess.run(["git", "describe", "--always", "--dirty"], cwd=root, capture_output=True, text=True)
-    return {"commit": described.stdout.strip()} if described.returncode == 0 else {}
+    described = subprocess.run(["git", "describe", "--always", "--dirty"], cwd=root, capture_output=True)
+    return {"commit": os.fsdecode(described.stdout).strip()} if described.returncode == 0 else {}
 
 
-def _write_atomically(path: Path, contents: bytes) -> None:
+def write_atomically(path: Path, contents: bytes) -> None:
+    """A crash leaves either the old contents or the new."""
     partial = path.with_name(f".{path.name}.partial")
     with _writing(path), partial.open("wb") as file:
         file.write(contents)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from abstract_play.errors import UserError
+from abstract_play.errors import UserError, one_line
 from abstract_play.runs.checkpoints import Checkpoints
-from abstract_play.runs.folder import RunFolder
+from abstract_play.runs.folder import CHECKPOINTED, RunFolder
 
 
 class BaseRun(ABC):
@@ -89,10 +89,16 @@ class BaseRun(ABC):
             self._earlier_seconds, self._saved_steps = saved["seconds"], self.env_steps
             self._checkpoints.set_aside_after(self.env_steps)
         self._describe()
+        self.folder.note_failure(None)
+        self._cleanup.push(self._note_failure)
         settings = self.folder.description()["settings"]
         self._fixed_settings = {name: value for name, value in settings.items() if name not in per_call}
         self.folder.rewind_logs(saved["log_sizes"] if saved else {})
         return saved
+
+    def _note_failure(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception):
+            self.folder.note_failure(one_line(error) or type(error).__name__)
 
     def _log(self, **more: Any) -> dict[str, Any]:
         """Writes a line with the mean metrics of the updates since the last line, and returns it."""
@@ -118,7 +124,19 @@ def latest_checkpoint(folder: RunFolder) -> dict[str, Any]:
     raise UserError(f"{folder.path} has no checkpoint yet.")
 
 
+def check_checkpoints_kept(folder: RunFolder) -> None:
+    """Refuses a run whose checkpoints have been removed. To start it again would erase its logs."""
+    if Checkpoints(folder.path).steps():
+        return
+    if (folder.path / CHECKPOINTED).exists() or (folder.summary() or {}).get("env_steps"):
+        raise UserError(
+            f"The checkpoints of {folder.path} have been removed, so it cannot go on or play. Its logs are kept for "
+            "`report`. Put checkpoints/ back, or train in another --out."
+        )
+
+
 def _load(folder: RunFolder, checkpoints: Checkpoints) -> dict[str, Any] | None:
+    check_checkpoints_kept(folder)
     saved = checkpoints.load()
     described = folder.description()["settings"] if saved else {}
     for name, value in (saved or {}).get("settings", {}).items():

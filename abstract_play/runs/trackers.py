@@ -14,7 +14,7 @@ Tracker = Callable[[int, dict[str, float]], None]
 
 def require(extra: str) -> None:
     if find_spec({"tensorboard": "tensorboardX", "wandb": "wandb"}[extra]) is None:
-        raise UserError(f"--{extra} needs its extra: pip install 'abstract-play[{extra}]'")
+        raise UserError(f"--{extra} needs its extra. In a clone: pip install '.[{extra}]'")
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from abstract_play.skills.config import Config
 from abstract_play.skills.replay import FIELDS, Memory, Replay, Situations, Transitions
 from abstract_play.text.store import TextStore
 
+_LEAST_STEPS_BETWEEN_PRUNINGS = 10_000
+
 
 def draw_skills(config: Config, random: np.random.Generator, count: int) -> np.ndarray:
     """Skills [count, Z] from the prior."""
@@ -72,7 +74,10 @@ class Actor:
         self.replay.add(step)
         for env, episode in enumerate(self._so_far):
             episode.append(step.take(env))
-        return [self._end_episode(env, info["final_info"], bool(terminated[env])) for env in ended]
+        episodes = [self._end_episode(env, info["final_info"], bool(terminated[env])) for env in ended]
+        if self.env_steps % max(self.config.replay_size, _LEAST_STEPS_BETWEEN_PRUNINGS) < self.config.num_envs:
+            self._prune_memory()
+        return episodes
 
     def sample(self, updates: int) -> np.ndarray:
         """Replay rows [updates, B]."""
@@ -94,6 +99,18 @@ class Actor:
         skills[expired] = draw_skills(self.config, self.random, int(expired.sum()))
         self.situations = Situations(np.array(states, np.int32), np.array(actions, np.int32), skills)
         self.scores.see(int(max(info["score"])))
+
+    def _prune_memory(self) -> None:
+        """Forgets the texts that have left the replay. Steps decide when, so a resumed run has the same ids."""
+        # Copies, because steps share arrays, and each id must be replaced just once.
+        self._so_far = [[Transitions(*map(np.array, step)) for step in episode] for episode in self._so_far]
+        self.situations = Situations(*map(np.array, self.situations))
+        held = [self.replay.table, *(step for episode in self._so_far for step in episode)]
+        self.memory.prune(
+            [self.situations.state, *(ids for steps in held for ids in (steps.state, steps.action, steps.next_state))],
+            [self.situations.actions, *(steps.next_actions for steps in held)],
+        )
+        self.replay.changed[:] = True
 
     def _end_episode(self, env: int, final: dict[str, Any], terminated: bool) -> dict[str, Any]:
         score = int(final["score"][env])
@@ -126,7 +143,7 @@ class Actor:
         self._commands = self.pool.load_state_dict(state["pool"])[1]["valid_actions"]
         self.random.bit_generator.state = state["random"]
         self.memory = Memory.from_state_dict(self.config, state["memory"])
-        self.replay.load_state_dict(state["replay"])
+        self.replay = Replay.from_state_dict(self.config, state["replay"])
         self.situations = Situations(**state["situations"])
         self._so_far = [[Transitions(*map(np.array, step)) for step in episode] for episode in state["open_episodes"]]
         self.env_steps = state["env_steps"]

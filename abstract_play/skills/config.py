@@ -43,6 +43,13 @@ _EXPLORE = _DRRN | {
 }
 PRESETS = {"paper": _PAPER, "released": _RELEASED, "drrn": _DRRN, "explore": _EXPLORE}
 _SKILL_TERMS = {"bottleneck": ("informativeness", "distinguishability"), "infonce": ("infonce",), "diayn": ("diayn",)}
+_READ_BY_TERMS = {
+    "q": "q_error discount",
+    "informativeness": "redundancy normalise",
+    "distinguishability": "pairs",
+    "informativeness distinguishability infonce": "trajectory",
+    "inverse recovery forward": "likelihood",
+}
 PAPER_STEPS, BUNDLED_STEPS = 800_000, 20_000
 
 # These may change when a run is resumed. Every other setting makes it a different run.
@@ -164,7 +171,7 @@ class Config:
     updates_per_dispatch: int = 1
     """Take this many steps with the same weights, then as many updates, which an accelerator gets in one call."""
     dtype: Literal["float32", "bfloat16"] = "float32"
-    """Precision of the padded kernel's matrix products. The packed kernel, weights, sums and Adam stay float32."""
+    """Precision of the padded kernel's matrix products. Weights, sums and Adam stay float32."""
 
     evaluate_every: int = 1000
     """Updates between greedy evaluations."""
@@ -176,7 +183,8 @@ class Config:
     """Processes that step the games: by default one fewer than the usable cores, or all of them for explore.
     0 steps them in this process."""
     kernel: Literal["auto", "packed", "padded"] = "auto"
-    """How text is batched. auto is packed on a CPU. A GPU or TPU always pads. The mathematics is the same."""
+    """How text is batched. auto is packed on a CPU, if that kernel passes its checks there. A GPU or TPU always pads.
+    The mathematics is the same."""
     compile_cache: bool = True
     """Keep compiled programs in the user's cache folder, unless JAX has been given a cache of its own."""
     progress: bool = True
@@ -214,13 +222,7 @@ class Config:
 
     def resolved(self) -> "Config":
         """This configuration with the preset's values filled in."""
-        defaults: dict[str, Any] = dict(PRESETS[self.preset])
-        has_skills = (self.skills or defaults["skills"]) != "none"
-        for objective, terms in _SKILL_TERMS.items():
-            for term in terms:
-                defaults[f"{term}_weight"] = float(has_skills and objective == self.skill_objective)
-                if not has_skills and getattr(self, f"{term}_weight"):
-                    raise UserError(f"{term}_weight needs skills: set skills to continuous or discrete")
+        defaults = self._defaults()
         self._refuse_unread(defaults)
         missing = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         config = replace(self, **missing) if missing else self
@@ -228,10 +230,47 @@ class Config:
             raise UserError("every loss has weight 0, so there is nothing to learn")
         return config
 
+    def idle_settings(self) -> dict[str, str]:
+        """The settings that the others leave without effect, each with the reason."""
+        config = self.resolved()
+        weights, is_softmax = _weights(config), config.acting == "softmax"
+        rules = [
+            (not is_softmax, "with acting=epsilon", "temperature"),
+            (is_softmax, "with acting=softmax", "final_epsilon epsilon_steps"),
+            (config.final_epsilon == 1, "with final_epsilon=1", "epsilon_steps"),
+            (config.skills == "none", "with skills=none", "skill_size skill_steps skill_objective"),
+        ]
+        if not config.extra_losses:  # One of those may read any of these, through `features`.
+            rules += [
+                (not weights.keys() & terms.split(), f"without the {terms.replace(' ', ' or ')} loss", names)
+                for terms, names in _READ_BY_TERMS.items()
+            ]
+        return {name: reason for applies, reason, names in rules if applies for name in names.split()}
+
+    def refuse_idle_settings(self) -> None:
+        """For a new run, with its `steps`. A stored one goes on with whatever it was given."""
+        defaults = self._defaults() | {"epsilon_steps": self.steps}
+        for name, reason in self.idle_settings().items():
+            if self._is_given(name, defaults):
+                raise UserError(f"{name} has no effect {reason}. Leave it out.")
+
+    def _defaults(self) -> dict[str, Any]:
+        defaults: dict[str, Any] = dict(PRESETS[self.preset])
+        has_skills = (self.skills or defaults["skills"]) != "none"
+        for objective, terms in _SKILL_TERMS.items():
+            for term in terms:
+                defaults[f"{term}_weight"] = float(has_skills and objective == self.skill_objective)
+                if not has_skills and getattr(self, f"{term}_weight"):
+                    raise UserError(f"{term}_weight needs skills: set skills to continuous or discrete")
+        return defaults
+
+    def _is_given(self, name: str, defaults: dict[str, Any]) -> bool:
+        return getattr(self, name) not in (None, defaults.get(name, getattr(Config, name)))
+
     def _refuse_unread(self, defaults: dict[str, Any]) -> None:
         names = {field.name for field in fields(Config)}
         for name in sorted(names - _EXPLORE_READS if self.explores else _ONLY_EXPLORE_READS):
-            if getattr(self, name) not in (None, defaults.get(name, getattr(Config, name))):
+            if self._is_given(name, defaults):
                 raise UserError(f"{name} has no effect with the {self.preset} preset")
 
     def to_json(self) -> dict[str, Any]:

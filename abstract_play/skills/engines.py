@@ -11,7 +11,9 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from abstract_play.errors import UserError
 from abstract_play.optimiser import LearnerState, Params
+from abstract_play.printing import say_once
 from abstract_play.skills import batches, learner
 from abstract_play.skills.batches import Tables, Widths
 from abstract_play.skills.config import PER_CALL, Config
@@ -19,10 +21,19 @@ from abstract_play.skills.replay import Memory, Replay, Situations, Transitions
 from abstract_play.text.capacity import Capacities, power_of_two
 from abstract_play.text.compiling import compiler_options
 from abstract_play.text.mirror import Mirror
+from abstract_play.text.trust import packed_kernel_fault
 
 
 def kernel_for(config: Config) -> str:
-    return "packed" if config.kernel != "padded" and jax.default_backend() == "cpu" else "padded"
+    """The kernel that `config` gets here: packed on a CPU on which it passes its checks, and otherwise padded."""
+    if config.kernel == "padded" or jax.default_backend() != "cpu":
+        return "padded"
+    if (fault := packed_kernel_fault()) is None:
+        return "packed"
+    if config.kernel == "packed":
+        raise UserError(f"The packed kernel cannot be used here ({fault}). Use --kernel auto or padded.")
+    say_once(f"The packed kernel cannot be used here ({fault}). Using the padded one, which is slower.")
+    return "padded"
 
 
 def batch_for(config: Config, memory: Memory, transitions: Transitions, terms: Sequence[str]) -> batches.Batch:
@@ -186,7 +197,7 @@ class PaddedEngine(Engine):
         changed = [[np.flatnonzero(replays[place].changed) for place in self.places]] * len(Transitions._fields)
         columns = list(zip(*(replays[place].table for place in self.places), strict=True))
         table = Transitions._make(
-            self.replay_mirror.refresh(columns, changed, [self.config.replay_size] * len(columns))
+            self.replay_mirror.refresh(columns, changed, [len(replays[0].changed)] * len(columns))
         )
         for replay in replays:
             replay.changed[:] = False
@@ -209,14 +220,16 @@ class PaddedEngine(Engine):
 
 
 class _DeviceTexts:
-    """Memories on the devices. They only grow, so only their new ends are sent."""
+    """Memories on the devices. Between prunings they only grow, so only their new ends are sent."""
 
     def __init__(self, memories: Sequence[Memory], sharding: NamedSharding) -> None:
         self.memories, self.mirror, self.capacities = memories, Mirror(sharding), Capacities()
         self.sent = np.zeros((len(Tables._fields), len(memories)), int)
-        self.longest_command = 0
+        self.prunings, self.longest_command = np.zeros(len(memories), int), 0
 
     def refresh(self) -> Tables:
+        prunings = np.array([memory.prunings for memory in self.memories])
+        self.sent[:, prunings != self.prunings], self.prunings = 0, prunings
         columns = Tables(*zip(*map(batches.tables_of, self.memories), strict=True))
         for memory, commands, sent in zip(self.memories, columns.commands, Tables(*self.sent).commands, strict=True):
             self.longest_command = memory.store.texts.lengths(commands[sent:]).max(initial=self.longest_command)

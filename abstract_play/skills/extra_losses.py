@@ -3,19 +3,19 @@
 import inspect
 import re
 import runpy
-import zlib
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from abstract_play.errors import UserError
 from abstract_play.runs.settings import checked
+from abstract_play.skills.fingerprints import Opaque, fingerprint
 
 _LABEL = re.compile(r"(\w{1,64})@[0-9a-f]{8}")
 
 
 class ExtraLoss(NamedTuple):
-    label: str  # Its name and a checksum of its source, so that an edited loss makes a different run.
+    label: str  # Its name and a checksum of its source and all that it reads, so that a change makes a different run.
     weight: float
     function: Callable[[Any], Any] | None  # None in the settings of a stored run.
 
@@ -43,9 +43,15 @@ def checked_losses(given: Any, taken: Collection[str]) -> tuple[ExtraLoss, ...]:
 
 
 def require_functions(losses: tuple[ExtraLoss, ...]) -> None:
+    """Refuses losses that lack their function, or whose function is no longer the one that was labelled."""
     for loss in losses:
         if loss.function is None:
             raise UserError(f"A run stores no code: pass the function of {loss.label} in extra_losses.")
+        if _label(loss.function) != loss.label:
+            raise UserError(
+                f"Something that the loss {loss.name} reads has changed since its Config was made. Make the Config "
+                "again, or give each variant its own values, through a closure or a default argument."
+            )
 
 
 def function_at(place: str) -> Callable[[Any], Any]:
@@ -59,15 +65,16 @@ def function_at(place: str) -> Callable[[Any], Any]:
 
 
 def _label(function: Any) -> str:
+    """A `checksum` attribute replaces the computed one: with it, the user vouches that the function is the same."""
+    name = function.__name__
     try:
-        source = inspect.getsource(function)
-    except OSError:  # It was typed at a prompt.
-        source = function.__code__.co_code.hex() + repr(list(filter(_is_plain, function.__code__.co_consts)))
-    outer = inspect.getclosurevars(function)
-    read = [*outer.globals.items(), *outer.nonlocals.items(), *enumerate(function.__defaults__ or ())]
-    values = sorted(f"{name}={value!r}" for name, value in read if _is_plain(value))
-    return f"{function.__name__}@{zlib.crc32(repr((source.split(), values)).encode()):08x}"
-
-
-def _is_plain(value: Any) -> bool:
-    return isinstance(value, int | float | str)
+        checksum = getattr(function, "checksum", None) or fingerprint(function)
+    except (Opaque, RecursionError) as error:
+        what = f"a {error}" if isinstance(error, Opaque) else "a value"
+        raise UserError(
+            f"The loss {name} reads {what} whose changes cannot be noticed. Pass it plain values, or set "
+            f'{name}.checksum = "00000001" and change that whenever the loss changes.'
+        ) from None
+    if not re.fullmatch("[0-9a-f]{8}", str(checksum)):
+        raise UserError(f"{name}.checksum must be eight hex digits in lower case, not {checksum!r}")
+    return f"{name}@{checksum}"

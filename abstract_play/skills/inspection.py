@@ -38,8 +38,8 @@ class Trained(NamedTuple):
 
 def open_run(run: str | os.PathLike[str]) -> Trained:
     config, saved = load_checkpoint(RunFolder(run))
-    memory, replay = Memory.from_state_dict(config, saved["actor"]["memory"]), Replay(config)
-    replay.load_state_dict(saved["actor"]["replay"])
+    memory = Memory.from_state_dict(config, saved["actor"]["memory"])
+    replay = Replay.from_state_dict(config, saved["actor"]["replay"])
     state = LearnerState(**saved["learner"]["state"])
     capacity = learner.vocabulary_capacity(config, len(memory.store.word_ids))
     return Trained(config, jax.device_put(learner.grown(state, config, config.seed, capacity).params), memory, replay)

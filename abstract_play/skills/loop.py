@@ -12,7 +12,7 @@ from abstract_play.optimiser import LearnerState
 from abstract_play.runs.progress import Report
 from abstract_play.runs.scores import latest_mean
 from abstract_play.skills import learner
-from abstract_play.skills.engines import make_engine
+from abstract_play.skills.engines import kernel_for, make_engine
 from abstract_play.skills.policy import Policy, greedy_episodes
 from abstract_play.skills.run import Run
 
@@ -61,7 +61,7 @@ class Loop:
         finished = self.actors[0].env_steps >= config.steps
         greedy = self._evaluate() if finished else [None] * len(self.runs)
         for run, score in zip(self.runs, greedy, strict=True):
-            run.conclude(jax.devices()[0].device_kind, score)
+            run.conclude(jax.devices()[0].device_kind, score, kernel=kernel_for(config))
 
     def _round(self) -> None:
         """One step of every game, beside an update on what earlier steps stored."""

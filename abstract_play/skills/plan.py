@@ -30,8 +30,9 @@ def fit_to_folder(config: Config, story: StoryFile) -> Config:
     folder = folder_of(config)
     if not folder.describes_a_run():
         folder.check_unused()
-        steps = config.steps or default_steps(story)
-        return replace(config, steps=steps, epsilon_steps=None if config.explores else config.epsilon_steps or steps)
+        config = replace(config, steps=config.steps or default_steps(story))
+        config.refuse_idle_settings()
+        return replace(config, epsilon_steps=None if config.explores else config.epsilon_steps or config.steps)
 
     stored, description = stored_config(folder), folder.description()
     config = replace(

@@ -15,6 +15,7 @@ from abstract_play.skills.replay import Memory, Situations
 from abstract_play.text.store import TextStore
 
 View = tuple[Mapping[str, str], Mapping[str, Any]]  # An observation and its info.
+_MOST_TEXTS = 50_000  # A policy needs none of its earlier texts, and keeps them only to save reading them again.
 
 
 class Policy:
@@ -50,6 +51,8 @@ class Policy:
         self._moves += 1
         situations = []
         for memory, history, (observation, info) in zip(self.memories, self._histories, views, strict=True):
+            if len(memory.store.texts) + len(memory.action_lists) > _MOST_TEXTS:
+                memory.prune()
             shown = history.added_to(observation) if config.explores else observation
             state, actions = memory.read(shown, info["valid_actions"])
             # Repeated to the shape that training uses, so that its compiled program serves here too.

@@ -14,7 +14,7 @@ from typing import Any
 import cloudpickle
 
 from abstract_play.children import Child, usable_cores
-from abstract_play.errors import UserError
+from abstract_play.errors import UserError, one_line
 from abstract_play.games.catalogue import find_story
 from abstract_play.runs.progress import Report
 from abstract_play.runs.stopping import deadline_after, deferred_signals
@@ -90,7 +90,8 @@ class TrainingProcess(Child):
     @property
     def failure(self) -> str | None:
         status = self.process.returncode
-        return self.latest.get("error", f"its process ended with status {status}") if status else None
+        ending = f"was killed by signal {-status}" if (status or 0) < 0 else f"ended with status {status}"
+        return self.latest.get("error", f"its process {ending}") if status else None
 
     def _read(self) -> None:
         while message := self.reply(None):
@@ -113,6 +114,9 @@ def serve(connection: Connection) -> None:
                 lambda: signalled() or connection.poll(),
                 lambda steps, score: connection.send({"steps": steps, "score": score}),
             )
-    except (UserError, OSError) as error:
-        connection.send({"error": str(error)})
+    except (UserError, OSError, MemoryError) as error:
+        connection.send({"error": one_line(error)})
         sys.exit(1)
+    except Exception as error:  # Such as a mistake in a user's loss, whose traceback is of use too.
+        connection.send({"error": f"{type(error).__name__}: {one_line(error)[:300]}"})
+        raise

@@ -46,11 +46,22 @@ class Memory:
     def __init__(self, store: TextStore) -> None:
         self.store = store
         self.action_lists = Lists()
+        self.prunings = 0  # Ids change with each, so a copy on a device must then be sent again.
 
     def read(self, observation: Mapping[str, str], commands: Sequence[str]) -> tuple[list[int], int]:
         """The ids of an observation's three texts, and the id of its list of commands."""
         state = [self.store.add(observation[field]) for field in FIELDS]
         return state, self.action_lists.add([self.store.add(command) for command in commands])
+
+    def prune(self, texts: Sequence[np.ndarray] = (), action_lists: Sequence[np.ndarray] = ()) -> None:
+        """Drops all but what these arrays of ids stand for, and writes the new ids into them."""
+        lists = np.unique(np.concatenate([[0], *map(np.ravel, action_lists)]))
+        new_texts = self.store.keep_only(np.concatenate([self.action_lists.join(lists), *map(np.ravel, texts)]))
+        new_lists = self.action_lists.keep_only(lists, new_texts)
+        for arrays, new_ids in ((texts, new_texts), (action_lists, new_lists)):
+            for ids in arrays:
+                ids[...] = new_ids[ids]
+        self.prunings += 1
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -72,13 +83,14 @@ class Memory:
 class Replay:
     """Two rings in one table: the latest transitions, then those of episodes that equal the best score so far."""
 
-    def __init__(self, config: Config) -> None:
-        self.table = Transitions.zeros((config.replay_size,), config.skill_width)
-        self.best_size, self.recent_size = config.best_size, config.replay_size - config.best_size
+    def __init__(self, config: Config, size: int | None = None) -> None:
+        size = size or config.replay_size
+        self.table = Transitions.zeros((size,), config.skill_width)
+        self.best_size, self.recent_size = config.best_size, size - config.best_size
         self.best_share = config.best_share
         self.recent_added = self.best_added = 0
         self.best_score: int | None = None
-        self.changed = np.zeros(config.replay_size, bool)  # Rows that a copy on a device has yet to be sent.
+        self.changed = np.zeros(size, bool)  # Rows that a copy on a device has yet to be sent.
 
     def add(self, transitions: Transitions) -> None:
         self._write(transitions, 0, self.recent_size, self.recent_added)
@@ -107,8 +119,11 @@ class Replay:
         table = {name: column.copy() for name, column in self.table._asdict().items()}
         return {"table": table} | {name: getattr(self, name) for name in ("recent_added", "best_added", "best_score")}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.table.put(slice(None), Transitions(**state["table"]))
-        self.recent_added, self.best_added = state["recent_added"], state["best_added"]
-        self.best_score = state["best_score"]
-        self.changed[:] = True
+    @classmethod
+    def from_state_dict(cls, config: Config, state: dict[str, Any]) -> "Replay":
+        replay = cls(config, len(state["table"]["reward"]))
+        replay.table.put(slice(None), Transitions(**state["table"]))
+        replay.recent_added, replay.best_added = state["recent_added"], state["best_added"]
+        replay.best_score = state["best_score"]
+        replay.changed[:] = True
+        return replay

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from abstract_play.children import usable_cores
+from abstract_play.errors import UserError
 from abstract_play.games.catalogue import StoryFile, find_story
 from abstract_play.games.pool import GamePool
 from abstract_play.runs import trackers
@@ -71,7 +72,12 @@ def train_together(
 
         cleanup.enter_context(compile_cache(configs[0].compile_cache))
         cleanup.enter_context(reuse_freed_memory())
-        if configs[0].extra_losses:  # A mistake in one should show before the folder is written.
+        # These refusals come before a folder is written.
+        packs = _packs(configs[0])  # It refuses a packed kernel that was asked for and fails its checks.
+        is_new = not all(run.folder.describes_a_run() for run in runs)
+        if packs and configs[0].dtype != "float32" and is_new:
+            raise UserError("dtype has no effect with a CPU's packed kernel. Leave it out, or add --kernel padded.")
+        if configs[0].extra_losses:
             learner.initial_state(configs[0], 0, learner.vocabulary_capacity(configs[0], 0))
         saved = {run: run.begin() for run in runs}
         if configs[0].explores:

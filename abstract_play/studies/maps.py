@@ -4,7 +4,6 @@ import os
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, product
-from pathlib import Path
 
 from matplotlib.figure import Figure
 
@@ -24,11 +23,11 @@ _SLANTS = {"up": (1, 1), "down": (-1, -1)}
 _MOST_ROOMS = 1000
 
 
-def room_maps(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Figure]:
-    """One for each run that has a map, at or below these paths."""
-    for file in sorted({file.resolve() for path in paths for file in Path(path).expanduser().rglob("map.json")}):
-        if (folder := RunFolder(file.parent)).describes_a_run():
-            stored, description = folder.read("map.json"), folder.description()
+def room_maps(runs: Iterable[str | os.PathLike[str]]) -> Iterator[Figure]:
+    """One for each of these run folders that has a map."""
+    for folder in map(RunFolder, runs):
+        if (file := folder.path / "map.json").exists():
+            stored, description = folder.read(file.name), folder.description()
             title = f"{description['game']}, seed {description['settings'].get('seed')}"
             try:
                 yield draw_map(title, dict(stored["rooms"][:_MOST_ROOMS]), stored["ways"])

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from abstract_play.errors import UserError
 from abstract_play.studies import formats, tables
+from abstract_play.studies.collecting import collect
 from abstract_play.studies.paper import EXPERIMENTS
-from abstract_play.studies.results import read_results, write_results
+from abstract_play.studies.results import write_results
 
 Paths = str | os.PathLike[str]
 _OWN_FILES = r"report\.(md|tex)|results\.jsonl|table-\d+\.csv|curves-\d+-by-(steps|time)\.png|map-\d+\.png"
@@ -26,7 +27,7 @@ def report(runs: Paths | Iterable[Paths], out: Paths | None = None, paper: Seque
         raise UserError(f"The paper's experiments are {', '.join(EXPERIMENTS)}, not {unknown[0]!r}.")
     if not paths:
         raise UserError("Name at least one run folder.")
-    results = read_results(paths)
+    results, folders, notes = collect(paths)
     comparisons = tables.compare(results)
     shown_for = {name: tables.bearing_on(EXPERIMENTS[name], comparisons) for name in experiments}
     made: list[formats.Table] = []
@@ -34,6 +35,7 @@ def report(runs: Paths | Iterable[Paths], out: Paths | None = None, paper: Seque
         names = [name for name in experiments if comparison in shown_for[name]]
         made += [tables.beside_the_paper(comparison, EXPERIMENTS[name]) for name in names]
         made += [tables.scores(comparison), *tables.aggregates(comparison)]
+    made += [*tables.unfinished(results), *tables.folder_notes(notes)]
     text = "\n".join(map(formats.markdown, made))
     if out is None:
         return text
@@ -43,7 +45,7 @@ def report(runs: Paths | Iterable[Paths], out: Paths | None = None, paper: Seque
 
     folder, pictures = Path(out).expanduser(), ""
     _clear(folder)
-    (folder / "report.md").write_text(_MARK)
+    (folder / "report.md").write_text(_MARK, encoding="utf-8")
     write_results(results, folder / "results.jsonl")
     (folder / "report.tex").write_text("\n".join(map(formats.latex, made)), encoding="utf-8")
     for number, table in enumerate(made, start=1):
@@ -52,7 +54,7 @@ def report(runs: Paths | Iterable[Paths], out: Paths | None = None, paper: Seque
         for by in ("steps", "time"):
             learning_curves(comparison, by).savefig(folder / (name := f"curves-{number}-by-{by}.png"), dpi=110)
             pictures += f"\n![Learning curves by {by}]({name})\n"
-    for number, figure in enumerate(room_maps(paths), start=1):
+    for number, figure in enumerate(room_maps(folders), start=1):
         figure.savefig(folder / (name := f"map-{number}.png"), dpi=110)
         pictures += "\n## Rooms found\n" * (number == 1) + f"\n![A map of the rooms that a run found]({name})\n"
     (folder / "report.md").write_text(f"{_MARK}\n{text}\n## Learning curves\n{pictures}", encoding="utf-8")

@@ -1,9 +1,9 @@
-"""One compact row for each run, read from run folders or from a file of such rows."""
+"""One compact row for each run, and the file of such rows from which a report can be rebuilt."""
 
 import json
-import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 
 from abstract_play.errors import UserError
-from abstract_play.runs.folder import RunFolder
-from abstract_play.studies.variants import PROTOCOL, differences, name_of
+from abstract_play.runs.folder import write_atomically
+from abstract_play.studies.variants import PROTOCOL, differences, idle_settings, name_of
 
 CURVE_POINTS = 100
-_SUMMARY = ("env_steps", "seconds", "episodes", "score_last100", "score_max", "score_greedy", "device")
-_UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 _ONLY_FOR_WATCHING = ("evaluate_every", "log_every")
 
 
 @dataclass(frozen=True)
 class Result:
+    """What a report needs of one run."""
+
     agent: str
     game: str  # or the task
     game_sha256: str
@@ -29,89 +30,117 @@ class Result:
     versions: dict[str, str]  # with the commit, if it was trained from a git checkout
     summary: dict[str, Any]
     curve: list[list[float]]  # [points, 3] Steps, seconds and the mean of the last 100 episodes.
+    earlier: list[dict[str, Any]] = field(default_factory=list)  # Its summary at steps that a slower run has reached.
+
+    @property
+    def is_finished(self) -> bool:
+        return self.summary["env_steps"] >= self.settings["steps"]
+
+    @property
+    def state(self) -> str:
+        """One of finished, stopped, running, killed, or "failed: CAUSE"."""
+        return str(self.summary.get("state", "finished" if self.is_finished else "stopped"))
+
+    @property
+    def explores(self) -> bool:
+        return self.settings.get("preset") == "explore"
 
     @property
     def steps(self) -> int:
-        """The budget, or as much of it as an unfinished run has used."""
-        return min(self.settings["steps"], self.summary["env_steps"])
+        """The steps taken, or the budget if they only round it up. `explore` overruns it, which its tables show."""
+        taken, budget = self.summary["env_steps"], self.settings["steps"]
+        at_once = self.settings["num_envs"] * self.settings.get("rollout_steps", 1)
+        return budget if self.is_finished and (self.explores or taken < budget + at_once) else taken
 
     @cached_property
+    def conditions(self) -> tuple[tuple[str, Any], ...]:
+        """The protocol, apart from the steps."""
+        return ("agent", self.agent), *((name, self.settings.get(name)) for name in PROTOCOL[self.agent])
+
+    @property
     def protocol(self) -> tuple[tuple[str, Any], ...]:
-        own = ((name, self.settings.get(name)) for name in PROTOCOL[self.agent])
-        return ("agent", self.agent), ("steps", self.steps), *own
+        return *self.conditions, ("steps", self.steps)
 
     @cached_property
     def variant(self) -> str:
-        chosen = differences(self.agent, self.settings, self.steps)
-        return name_of(chosen, without=(*PROTOCOL[self.agent], *_ONLY_FOR_WATCHING))
+        """As a run of the steps that it counts under. One that was cut short differs in its schedule of epsilon."""
+        return self._variant_for(self.steps)
+
+    @cached_property
+    def chosen_variant(self) -> str:
+        """As a run of its whole budget."""
+        return self._variant_for(self.settings["steps"])
+
+    def _variant_for(self, steps: int) -> str:
+        chosen, idle = differences(self.agent, self.settings, steps), idle_settings(self.agent, self.settings)
+        return name_of(chosen, without=(*PROTOCOL[self.agent], *_ONLY_FOR_WATCHING, *idle))
 
     @property
     def identity(self) -> tuple:
         return self.protocol, self.game_sha256, self.variant, self.settings["seed"]
 
+    def at(self, steps: int) -> "Result | None":
+        """The run as it stood after `steps`, or None if no episode had ended.
 
-def read_results(paths: Iterable[str | os.PathLike[str]]) -> list[Result]:
-    """From run folders, folders with runs anywhere below them, and files written by `write_results`."""
-    found: dict[tuple, tuple[Result, Path]] = {}
-    for path in (Path(own).expanduser() for own in paths):
-        results = list(_from_file(path) if path.is_file() else _from_folders(path))
-        if not results:
-            raise UserError(f"{path} holds no run with a finished episode." if path.exists() else f"{path} not found.")
-        for result, source in results:
-            earlier, its_source = found.setdefault(result.identity, (result, source))
-            # Two runs of one seed are not two samples.
-            if earlier.summary["score_last100"] != result.summary["score_last100"]:
-                raise UserError(f"{its_source} and {source} hold the same settings and seed, but not the same score.")
-    return sorted((result for result, _ in found.values()), key=lambda own: (own.game, own.variant, repr(own.identity)))
+        Without an exact summary in `earlier`, the score is read off the curve, and marked as interpolated.
+        """
+        if steps == self.summary["env_steps"]:
+            return self
+        summary = next((summary for summary in self.earlier if summary["env_steps"] == steps), None)
+        if summary is None and steps >= self.curve[0][0]:
+            places, *columns = np.transpose(self.curve)
+            seconds, score = (float(np.interp(steps, places, column)) for column in columns)
+            summary = {"env_steps": steps, "seconds": seconds, "score_last100": score, "interpolated": True}
+        if summary is None or summary["score_last100"] is None:
+            return None
+        curve = [point for point in self.curve if point[0] < steps]
+        return replace(self, summary=summary, curve=[*curve, curve_point(summary)])
+
+
+def curve_point(record: dict[str, Any]) -> list[float]:
+    """From a summary or a line of metrics."""
+    return [record["env_steps"], record["seconds"] or 0, round(record["score_last100"], 4)]
+
+
+def common_steps(results: Iterable[Result]) -> Iterator[tuple[int, list[Result]]]:
+    """For each game, protocol and budget with an unfinished run: the steps that all have reached, and the runs."""
+    groups: dict[tuple, list[Result]] = defaultdict(list)
+    for result in results:
+        groups[result.conditions, result.settings["steps"], result.game_sha256].append(result)
+    for peers in groups.values():
+        # Of two copies of a run, such as its folder and an older results.jsonl, the one that got further counts.
+        by_steps = sorted(peers, key=lambda peer: peer.summary["env_steps"])
+        peers = list({(peer.chosen_variant, peer.settings["seed"]): peer for peer in by_steps}.values())
+        if not all(peer.is_finished for peer in peers):
+            yield min(peer.summary["env_steps"] for peer in peers), peers
 
 
 def write_results(results: Iterable[Result], path: Path) -> None:
-    path.write_text("".join(json.dumps(asdict(result)) + "\n" for result in results))
+    write_atomically(path, "".join(json.dumps(asdict(result)) + "\n" for result in results).encode())
 
 
-def _from_file(path: Path) -> Iterator[tuple[Result, Path]]:
+def results_in(path: Path) -> Iterator[Result]:
+    """From a file that `write_results` wrote."""
     with path.open("rb") as lines:
         for number, line in enumerate(lines, start=1):
             try:
                 if line.strip():
-                    yield _checked(Result(**json.loads(line))), path
-            except _UNUSABLE:
+                    yield checked(Result(**json.loads(line)))
+            except UNUSABLE:
                 raise UserError(f"Line {number} of {path} is not a run's result.") from None
 
 
-def _from_folders(path: Path) -> Iterator[tuple[Result, Path]]:
-    for folder in (RunFolder(own.parent) for own in sorted(path.rglob("summary.json"))):
-        summary = folder.summary() or {}
-        # SSI's own run has no task to score.
-        if not folder.describes_a_run() or summary.get("method") == "initialisation":
-            continue
-        description = folder.description()
-        try:
-            lines = [line for line in folder.records("metrics.jsonl") if line["env_steps"] < summary["env_steps"]]
-            points = [[own[name] for name in ("env_steps", "seconds", "score_last100")] for own in (*lines, summary)]
-            points = [[steps, seconds, round(score, 4)] for steps, seconds, score in points if score is not None]
-            kept = np.unique(np.linspace(0, len(points) - 1, min(len(points), CURVE_POINTS)).round().astype(int))
-            result = Result(
-                description["agent"],
-                summary.get("task", description["game"]),
-                description["game_sha256"],
-                # A path of this machine is of no use elsewhere.
-                {name: value for name, value in description["settings"].items() if name not in ("frames", "task")},
-                description["versions"],
-                {name: summary.get(name) for name in _SUMMARY},
-                [points[index] for index in kept],
-            )
-            if summary["score_last100"] is not None:
-                yield _checked(result), folder.path
-        except _UNUSABLE:
-            raise UserError(f"{folder.path} is damaged: its summary, settings and metrics do not fit.") from None
-
-
-def _checked(result: Result) -> Result:
-    """Raises one of Python's own errors unless the parts that a report reads are usable."""
+def checked(result: Result) -> Result:
+    """Raises one of `UNUSABLE` unless the parts that a report reads are usable."""
     hash((result.identity, result.game.lower(), result.versions.get("commit")))
-    numbers = [result.summary[name] + 0.0 for name in ("score_last100", "score_max", "seconds")]
-    greedy = result.summary.get("score_greedy")
-    if not np.isfinite([*numbers, 0.0 if greedy is None else greedy + 0.0, *np.array(result.curve, float)[:, 2]]).all():
+    numbers = [
+        result.settings["seed"] + 0.0,
+        result.summary["score_last100"] + 0.0,
+        *np.array(result.curve, float)[:, [0, 1, 2]].flat,
+    ]
+    for summary in (result.summary, *result.earlier):
+        optional = summary["score_last100"], summary["seconds"], summary["score_max"], summary.get("score_greedy")
+        numbers += [summary["env_steps"] + 0.0, *(value + 0.0 for value in optional if value is not None)]
+    if not np.isfinite(numbers).all():
         raise ValueError
     return result

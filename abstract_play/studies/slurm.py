@@ -1,11 +1,14 @@
 """Runs a sweep as a Slurm job array, through submitit."""
 
+import io
 import os
+import shlex
 import shutil
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import redirect_stderr
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -18,10 +21,15 @@ from abstract_play.skills.processes import TrainingProcess, stop
 
 try:
     import submitit
+    from submitit.core.utils import FailedJobError, FailedSubmissionError
 except ImportError:
     raise UserError("Slurm needs submitit: install abstract-play with the slurm extra.") from None
 
 _DEFAULTS = {"job_name": "abstract-play", "time": 240, "cpus_per_task": 2, "mem": "4G"}
+# sbatch refuses a job that has both a default and one of these.
+_REPLACED_BY = {"mem": {"mem_per_cpu", "mem_per_gpu"}, "cpus_per_task": {"cpus_per_gpu"}}
+_NUMBERS = {"time", "nodes", "ntasks_per_node", "array_parallelism", "signal_delay_s"}  # submitit does sums with these
+_SWITCHES = {"exclusive", "stderr_to_stdout", "use_srun"}
 _MOST_TIME_OUTS, _SECONDS_BETWEEN_QUERIES = 100, 30
 
 
@@ -54,16 +62,15 @@ def train_on_slurm(
     # Job numbers can repeat, and an old result must not pass for a new job's.
     logs = root / ".slurm" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
     executor = submitit.SlurmExecutor(logs, max_num_timeout=_MOST_TIME_OUTS)
-    parameters: dict[str, Any] = {**_DEFAULTS, "array_parallelism": jobs}
-    for name, value in options.items():
-        parameters[name.replace("-", "_")] = int(value) if str(value).isdecimal() else value
-    if not isinstance(parameters["time"], int):  # submitit does sums with it once the job is pre-empted
-        raise UserError(f"Slurm's time is a whole number of minutes here, not {parameters['time']!r}.")
+    parameters, refusals = _parameters(options, jobs), (FailedJobError, FailedSubmissionError)
     try:
         executor.update_parameters(**parameters)
-        submitted = executor.map_array(SlurmRun(), [replace(config, progress=False) for config in configs])
-    except (ValueError, submitit.core.utils.FailedJobError) as error:
-        raise UserError(f"Slurm did not take the jobs: {str(error).strip().splitlines()[0]}") from None
+        with redirect_stderr(io.StringIO()):  # submitit prints sbatch's complaint as well as raising it.
+            submitted = executor.map_array(SlurmRun(), [replace(config, progress=False) for config in configs])
+    except (ValueError, TypeError, AttributeError, *refusals) as error:
+        # After its first line, submitit's own error lists every parameter, or gives advice that is of no use here.
+        lines = str(error).strip().splitlines()[: None if isinstance(error, FailedJobError) else 1]
+        raise UserError(f"Slurm did not take the jobs: {' '.join(lines) or 'sbatch gave no reason.'}") from None
     waiting = list(zip(configs, submitted, strict=True))
     try:
         for second in count(1):
@@ -82,8 +89,37 @@ def train_on_slurm(
             subprocess.run(["scancel", *(job.job_id for _, job in waiting)])
 
 
+def _parameters(options: Mapping[str, Any], jobs: int) -> dict[str, Any]:
+    """submitit's parameters, from options that may be named as for sbatch, and be text as on a command line."""
+    given = {_plain(name): value for name, value in options.items()}
+    for name, value in given.items():
+        if name in _NUMBERS:
+            if not str(value).strip().isdecimal():
+                raise UserError(f"Slurm's {name} is a whole number{' of minutes' * (name == 'time')}, not {value!r}.")
+            given[name] = int(value)
+        elif name in _SWITCHES and str(value).lower() in ("true", "false"):
+            # sbatch has no --exclusive=False.
+            given[name] = str(value).lower() == "true" or (None if name == "exclusive" else False)
+        elif name in ("setup", "teardown") and value is not None:
+            given[name] = [value] if isinstance(value, str) else list(value)
+        elif name == "srun_args" and isinstance(value, str):
+            given[name] = shlex.split(value)
+    if not isinstance(additional := given.get("additional_parameters") or {}, Mapping):
+        raise UserError("Slurm's additional_parameters is a dictionary of sbatch's options, so it needs Python.")
+    named = {*given, *map(_plain, additional)}
+    defaults = {name: value for name, value in _DEFAULTS.items() if not named & _REPLACED_BY.get(name, set())}
+    return defaults | {"array_parallelism": jobs} | given
+
+
+def _plain(option: str) -> str:
+    return option.strip().lstrip("-").replace("-", "_").lower()
+
+
 def _left_the_queue(jobs: list[Any]) -> list[Any]:
     """A job that is cancelled or killed writes no result. submitit would ask `sacct`, which not every cluster has."""
-    listing = subprocess.run(["squeue", "--me", "--array", "--noheader", "--format=%i"], capture_output=True, text=True)
-    queued = set(listing.stdout.split())
+    # Without --all it omits hidden partitions, and variables such as SQUEUE_PARTITION would narrow it too.
+    command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+    listing = subprocess.run(command, capture_output=True, env=environment)
+    queued = set(os.fsdecode(listing.stdout).split())
     return [job for job in jobs if listing.returncode == 0 and job.job_id not in queued]

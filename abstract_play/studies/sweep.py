@@ -2,9 +2,10 @@
 
 import hashlib
 import os
-import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from itertools import product
@@ -13,11 +14,12 @@ from typing import Any, NamedTuple
 
 from abstract_play.children import usable_cores
 from abstract_play.errors import UserError
-from abstract_play.games.catalogue import find_story
-from abstract_play.printing import printable
+from abstract_play.games.catalogue import StoryFile, find_story
+from abstract_play.printing import say
+from abstract_play.runs.folder import RunFolder
 from abstract_play.runs.progress import Report, progress
 from abstract_play.runs.stopping import deferred_signals
-from abstract_play.skills.config import Config
+from abstract_play.skills.config import PER_CALL, Config
 from abstract_play.skills.plan import default_steps, folder_of, plan_runs, steps_left
 from abstract_play.skills.processes import TrainingProcess, stop
 from abstract_play.studies.variants import differences, name_of
@@ -55,10 +57,10 @@ def sweep(
     if jobs is not None and jobs < 1:
         raise UserError(f"jobs must be at least 1, not {jobs}")
     root, on_slurm = Path(out).expanduser().resolve(), slurm is not False
-    planned = {folder_of(own).path: own for config in configs for own in _placed(config, root)}
+    planned = _plan(list(configs), root)
     waiting = [config for config in planned.values() if steps_left(config)]
     jobs = min(jobs or (len(waiting) if on_slurm else usable_cores()), len(waiting))
-    _say(_estimate(list(planned.values()), waiting, jobs))
+    say(_estimate(list(planned.values()), waiting, jobs))
     failures: dict[Path, str] = {}
     if waiting:
         total, visible = sum(config.steps or 0 for config in waiting), waiting[0].progress
@@ -70,22 +72,57 @@ def sweep(
             else:
                 ended = _train_here(waiting, jobs, signalled, report)
             for config, failure in ended:
-                _say(f"{config.out}: {failure or ('stopped' if steps_left(config) else 'finished')}")
-                failures |= {folder_of(config).path: failure} if failure else {}
+                say(f"{config.out}: {failure or ('stopped' if steps_left(config) else 'finished')}")
+                if failure:
+                    failures[(folder := folder_of(config)).path] = failure
+                    if not folder.is_training():  # Then the run is another process's, and has not failed.
+                        folder.note_failure(failure)
     return Outcome(list(planned), failures)
 
 
-def _placed(config: Config, root: Path) -> Iterator[Config]:
+def _plan(configs: Sequence[Config], root: Path) -> dict[Path, Config]:
+    """Each run by its folder. Configurations share one only if they are the same run."""
+    stories = {game: find_story(game) for game in dict.fromkeys(config.game for config in configs)}
+    namesakes = _namesakes(stories.values(), root)
+    planned: dict[Path, Config] = {}
+    for config in configs:
+        story = stories[config.game]
+        for run in _placed(config, story, root, is_ambiguous=len(namesakes[story.name.casefold()]) > 1):
+            first = planned.setdefault(folder_of(run).path, run)
+            if differing := [
+                name for name in sorted(PER_CALL - {"game"}) if getattr(first, name) != getattr(run, name)
+            ]:
+                raise UserError(f"Two configurations differ only in {differing[0]}, so they are one run: {run.out}.")
+    return planned
+
+
+def _namesakes(stories: Iterable[StoryFile], root: Path) -> dict[str, set[str]]:
+    """The checksums of the story files that go by each name, in this sweep or in earlier ones under `root`."""
+    checksums: dict[str, set[str]] = defaultdict(set)
+    for story in stories:
+        checksums[story.name.casefold()].add(story.sha256)
+        for description in (root / story.name).glob("*/*/*/config.json"):
+            with suppress(UserError):  # A damaged run is refused if this sweep needs it.
+                checksums[story.name.casefold()].add(RunFolder(description.parent).description()["game_sha256"])
+    return checksums
+
+
+def _placed(config: Config, story: StoryFile, root: Path, is_ambiguous: bool) -> Iterator[Config]:
+    """A run for each seed. An ambiguous name gets its story's checksum, but a run that exists stays where it is."""
     if config.out is not None:
         raise UserError("A sweep names its runs' folders: leave each Config's out at None.")
-    story = find_story(config.game)
     steps = config.steps or default_steps(story)
     name = name_of(differences("skills", config.resolved().to_json(), steps), separator=",")
     if len(name) > _LONGEST_NAME:
         name = f"{name[: _LONGEST_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
     for seed in range(config.seed, config.seed + config.seeds):
-        folder = root / story.name / name / f"{steps}-steps" / f"seed-{seed}"
-        yield from plan_runs(replace(config, steps=steps, seed=seed, seeds=1, out=folder), story)
+        plain, marked = (
+            RunFolder(root / game / name / f"{steps}-steps" / f"seed-{seed}")
+            for game in (story.name, f"{story.name}-{story.sha256[:8]}")
+        )
+        is_there = plain.describes_a_run() and plain.description()["game_sha256"] == story.sha256
+        folder = marked if not is_there and (is_ambiguous or marked.describes_a_run()) else plain
+        yield from plan_runs(replace(config, steps=steps, seed=seed, seeds=1, out=folder.path), story)
 
 
 def _estimate(planned: Sequence[Config], waiting: Sequence[Config], jobs: int) -> str:
@@ -124,7 +161,3 @@ def _train_here(
             report(done + sum(child.latest["steps"] for child in running), None)
     finally:
         stop(running)
-
-
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)

@@ -1,7 +1,8 @@
 """Turns results into tables. Only runs that differ in nothing but their seed are averaged."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from abstract_play.runs.statistics import Interval, bootstrap, interquartile_mea
 from abstract_play.skills.config import PAPER_STEPS
 from abstract_play.studies.formats import Cell, Table
 from abstract_play.studies.paper import MAXIMA, Experiment, paper_score
-from abstract_play.studies.results import Result
+from abstract_play.studies.results import Result, common_steps
 
 _METRIC = "The score is the mean of the last 100 training episodes. Intervals are 95% bootstrap intervals over seeds"
 
@@ -23,20 +24,37 @@ class Comparison(NamedTuple):
     cells: dict[tuple[str, str], list[Result]]  # (game, variant) -> its seeds
 
     @property
+    def results(self) -> list[Result]:
+        return [result for seeds in self.cells.values() for result in seeds]
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether it shows runs short of their budget."""
+        return not all(result.is_finished for result in self.results)
+
+    @property
     def description(self) -> str:
         own = self.protocol
-        parts = [f"{own['steps']:,} steps", f"at most {own['max_moves']} moves"]
+        # A run of `explore` finishes its last lesson, however far past the budget that goes.
+        taken = sorted({result.summary["env_steps"] if result.explores else result.steps for result in self.results})
+        steps = f"{taken[0]:,}" + f" to {taken[-1]:,}" * (len(taken) > 1) + " steps"
+        parts = [steps + " (unfinished)" * self.is_cut, f"at most {own['max_moves']} moves"]
         if own["agent"] == "hints":
-            return ", ".join([*parts, "18 actions", f"goals as {own['reading']}"])
+            return ", ".join([*parts, "18 actions", *[f"goals as {own['reading']}"] * bool(own["reading"])])
         seed = "fixed" if own["game_seed"] is None else own["game_seed"]
         returns = {None: [], True: ["returns by state restore"], False: ["returns by replay"]}[own["restore"]]
         return ", ".join([*parts, f"{own['actions']} actions", f"emulator seed {seed}", *returns])
 
     @property
     def note(self) -> str:
+        note = f"{_METRIC}."
+        if self.is_cut:
+            note += " Some runs are unfinished, so all are shown at the steps that all have reached."
+        if any(result.summary.get("interpolated") for result in self.results):
+            note += " Some scores are interpolated from a stored curve."
         if self.protocol["agent"] == "hints":
-            return f"{_METRIC}. Each episode scores 1 at the goal. SSI's own steps are not counted."
-        note = f"{_METRIC}. Handicaps: valid commands, the room's description and the inventory at every step."
+            return f"{note} Each episode scores 1 at the goal. SSI's own steps are not counted."
+        note += " Handicaps: valid commands, the room's description and the inventory at every step."
         if self.protocol["restore"] is not None:
             note += " Exploration also reads the object tree, and what each valid command would change."
             note += " Its episodes begin with a route from the archive; the greedy one is the network's alone."
@@ -46,8 +64,13 @@ class Comparison(NamedTuple):
 
 
 def compare(results: Iterable[Result]) -> list[Comparison]:
-    """The longest runs first."""
+    """The longest runs first. Where a run is unfinished, it and its peers are also compared at their common steps."""
     results = list(results)
+    cut = [result.at(steps) for steps, peers in common_steps(results) for result in peers]
+    distinct: dict[tuple, Result] = {}
+    for result in (*(result for result in results if result.is_finished), *filter(None, cut)):
+        distinct.setdefault(result.identity, result)
+    results = sorted(distinct.values(), key=lambda result: (result.game, result.variant))
     files: dict[str, set[str]] = defaultdict(set)
     for result in results:
         files[result.game] |= {result.game_sha256, *([SUITE[result.game].sha256] if result.game in SUITE else [])}
@@ -62,18 +85,42 @@ def compare(results: Iterable[Result]) -> list[Comparison]:
 def scores(comparison: Comparison) -> Table:
     rows = []
     for (game, variant), seeds in comparison.cells.items():
-        greedy = _column(seeds, "score_greedy")
+        best, greedy, seconds = (_column(seeds, name) for name in ("score_max", "score_greedy", "seconds"))
         rows.append(
             [
                 *(game, variant, len(seeds), *_cells(bootstrap([_column(seeds)]))),
-                float(np.max(_column(seeds, "score_max"))),
+                None if None in best else float(np.max(best)),
                 None if None in greedy else float(np.mean(greedy)),
-                round(np.mean(_column(seeds, "seconds"))),
+                None if None in seconds else round(np.mean(seconds)),
                 paper_score(game, variant),
             ]
         )
     header = ["Game", "Variant", "Seeds", "Score", "Low", "High", "Best seen", "Greedy", "Seconds", "The paper's"]
     return Table(f"Scores: {comparison.description}", comparison.note, header, rows)
+
+
+def unfinished(results: Iterable[Result]) -> Iterator[Table]:
+    """Each run that has not ended as planned, if there is one, with its own latest figures."""
+    rows = [
+        [
+            *(result.game, result.chosen_variant, str(result.settings["seed"]), result.state),
+            *(result.summary["env_steps"], result.settings["steps"]),
+            *(result.summary["score_last100"], result.summary.get("score_greedy")),
+        ]
+        for result in sorted(results, key=lambda run: (run.game, run.chosen_variant, run.settings["seed"]))
+        if result.state != "finished"
+    ]
+    if rows:
+        header = ["Game", "Variant", "Seed", "State", "Steps", "Budget", "Score", "Greedy"]
+        yield Table(
+            "Unfinished runs", "Each is at its own latest step here, so these scores do not compare.", header, rows
+        )
+
+
+def folder_notes(notes: Mapping[Path, str]) -> Iterator[Table]:
+    if notes:
+        rows = [[str(path), note] for path, note in notes.items()]
+        yield Table("Notes on folders", "Runs that are left out, or found through a link.", ["Folder", "Note"], rows)
 
 
 def aggregates(comparison: Comparison) -> Iterator[Table]:

@@ -9,6 +9,7 @@ from abstract_play.skills import config as skills
 
 # Scores under different values of these do not compare, so they never share a table.
 PROTOCOL = {"skills": ("actions", "max_moves", "game_seed", "restore"), "hints": ("max_moves", "reading")}
+_CONFIG: dict[str, Any] = {"skills": skills.Config, "hints": hints.Config}
 _FAMILY = {"skills": "preset", "hints": "method"}
 _NOT_A_VARIANT = {
     "skills": {*skills.PER_CALL, "seed", "extra_losses"},
@@ -18,7 +19,7 @@ _NOT_A_VARIANT = {
 
 def differences(agent: str, settings: Mapping[str, Any], steps: int) -> dict[str, Any]:
     """The preset or method, then the settings that must be given besides to get these. `steps` is the budget."""
-    family, kind = _FAMILY[agent], skills.Config if agent == "skills" else hints.Config
+    family, kind = _FAMILY[agent], _CONFIG[agent]
     chosen = {family: settings[family]}
 
     def implied() -> dict[str, Any]:
@@ -30,6 +31,12 @@ def differences(agent: str, settings: Mapping[str, Any], steps: int) -> dict[str
         if settings.get(name) not in (None, implied()[name]):
             chosen[name] = settings[name]
     return chosen | dict(settings.get("extra_losses", ()))
+
+
+def idle_settings(agent: str, settings: Mapping[str, Any]) -> Collection[str]:
+    """Those without effect on a run. A stored one may have been given them, and they do not make it a variant."""
+    known = {field.name: settings[field.name] for field in fields(_CONFIG[agent]) if field.name in settings}
+    return _CONFIG[agent](**known).idle_settings()
 
 
 def name_of(chosen: Mapping[str, Any], without: Collection[str] = (), separator: str = " ") -> str:

@@ -7,9 +7,7 @@ import jax
 import numpy as np
 
 _CPU_OPTIONS: dict[str, Any] = {
-    # XLA does not vectorise a loop into which it has fused a gather. `hints.kernels` parts them with barriers,
-    # which jax 0.10 drops before fusing unless the first pass is off. The second splits tiny loops between threads.
-    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # It splits tiny loops between threads.
     # The products take microseconds each, which is less than it takes to wake another thread.
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_prefer_vector_width": 512,

@@ -2,7 +2,6 @@
 
 import hashlib
 import mmap
-import re
 from collections.abc import Callable
 from functools import cache
 from itertools import count
@@ -10,23 +9,38 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jaxlib.version
+import llvmlite
+import numba
 import numpy as np
 from numba import cfunc, typeof, types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
+from abstract_play.numba_cache import cached
+from abstract_play.text import xla_abi
 from abstract_play.text.vectors import PROCESSOR, array_at
+from abstract_play.text.xla_abi import Buffer, Buffers, CallFrame, Metadata, MetadataExtension, Version
 
 compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
 
-# Places in the structures of jaxlib's xla/ffi/api/c_api.h, in words of 8 bytes. A minor version only appends to them.
-_FRAME_EXTENSION, _FRAME_ARGUMENTS, _FRAME_RESULT_COUNT, _FRAME_RESULTS = 1, 9, 12, 14
-_EXTENSION_TYPE, _EXTENSION_METADATA, _METADATA_VERSION = 1, 3, 3
-_BUFFER_DATA, _BUFFER_RANK, _BUFFER_SIZES = 3, 4, 5
-_ASKS_FOR_METADATA = 1
+
+def _place(*fields: Any) -> int:
+    """Where the last of these nested fields lies, in words of 8 bytes."""
+    return sum(field.offset for field in fields) // 8
+
+
+_FRAME_EXTENSION, _FRAME_ARGUMENTS = _place(CallFrame.extension), _place(CallFrame.arguments, Buffers.buffers)
+_FRAME_RESULTS = _place(CallFrame.results, Buffers.buffers)
+_FRAME_RESULT_COUNT = _place(CallFrame.results, Buffers.count)
+_EXTENSION_TYPE, _EXTENSION_METADATA = _place(MetadataExtension.type), _place(MetadataExtension.metadata)
+_METADATA_VERSION = _place(Metadata.version, Version.major)
+_BUFFER_DATA, _BUFFER_RANK, _BUFFER_SIZES = _place(Buffer.data), _place(Buffer.rank), _place(Buffer.dims)
+_VERSION = xla_abi.MINOR_VERSION << 32 | xla_abi.MAJOR_VERSION  # The two share a word.
 
 _WORDS = types.CPointer(types.int64)
 _HUGE_PAGE = 2**21
+_MADV_HUGEPAGE = getattr(mmap, "MADV_HUGEPAGE", 0)  # Only Linux has it.
 _madvise = types.ExternalFunction("madvise", types.intc(types.int64, types.int64, types.intc))
 _TYPES_BY_NAME: dict[str, Any] = {}  # A cached function can close over a name, but not over a type.
 
@@ -35,12 +49,21 @@ def call(kernel: Callable, inputs: tuple, outputs: list, scratch: list) -> tuple
     """Runs `kernel(*inputs, *outputs, *scratch)` on a CPU, and returns the outputs.
 
     Inputs are arrays, and the others shapes, alone or in named tuples. Those become float32 arrays with any contents.
+    `xla_abi.check` must have passed.
     """
     shapes, layout = jax.tree.flatten([*outputs, *scratch], is_leaf=lambda own: type(own) is tuple)
     results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
     name, _ = _register(kernel, _type_of(inputs), _type_of(tuple(jax.tree.unflatten(layout, results))))
     operation = jax.ffi.ffi_call(name, results, vmap_method="sequential")
     return tuple(jax.tree.unflatten(layout, operation(*jax.tree.leaves(inputs)))[: len(outputs)])
+
+
+@cache
+def build_digest() -> str:
+    """Changes with anything that the kernels' machine code, or the way that XLA calls it, depends on."""
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    versions = jaxlib.version.__version__, numba.__version__, llvmlite.__version__
+    return hashlib.sha256(repr((sources, versions, PROCESSOR)).encode()).hexdigest()
 
 
 def _type_of(tree: tuple) -> str:
@@ -52,14 +75,12 @@ def _type_of(tree: tuple) -> str:
 @cache
 def _register(kernel: Callable, inputs: str, outputs: str) -> tuple[str, Any]:
     """The name by which XLA knows the kernel, and its machine code, which this cache keeps alive."""
-    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_bytes()
-    minor_version = int(re.findall(rb"define XLA_FFI_API_MINOR (\d+)", header)[0])
 
     def handle(frame: Any) -> int:
         if frame[_FRAME_EXTENSION]:
             extension = _words_at(frame[_FRAME_EXTENSION])
-            if extension[_EXTENSION_TYPE] & 0xFFFFFFFF == _ASKS_FOR_METADATA:
-                _words_at(extension[_EXTENSION_METADATA])[_METADATA_VERSION] = minor_version << 32  # and major 0
+            if extension[_EXTENSION_TYPE] & 0xFFFFFFFF == xla_abi.ASKS_FOR_METADATA:
+                _words_at(extension[_EXTENSION_METADATA])[_METADATA_VERSION] = _VERSION
                 return 0
         for index in range(frame[_FRAME_RESULT_COUNT]):
             _use_huge_pages(_words_at(_words_at(frame[_FRAME_RESULTS])[index]))
@@ -67,10 +88,9 @@ def _register(kernel: Callable, inputs: str, outputs: str) -> tuple[str, Any]:
         return 0
 
     # Numba's cache sees edits to this file alone, and mixes up what processes store under one name at the same time.
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    digest = hashlib.sha256(repr((sources, inputs, outputs, minor_version, PROCESSOR)).encode()).hexdigest()
+    digest = hashlib.sha256(repr((build_digest(), inputs, outputs)).encode()).hexdigest()
     name = handle.__qualname__ = f"{kernel.__name__}_{digest[:16]}"
-    handler = cfunc(types.int64(_WORDS), cache=True, _nrt=False)(handle)
+    handler = cached(cfunc, types.int64(_WORDS), _nrt=False)(handle)
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler.ctypes), platform="cpu")
     return name, handler
 
@@ -84,8 +104,16 @@ def _use_huge_pages(buffer: Any) -> None:
     start, size = buffer[_BUFFER_DATA], 4
     for axis in range(buffer[_BUFFER_RANK]):
         size *= _words_at(buffer[_BUFFER_SIZES])[axis]
-    first, last = start // _HUGE_PAGE, (start + size) // _HUGE_PAGE
-    _madvise(first * _HUGE_PAGE, (last - first + 1) * _HUGE_PAGE, mmap.MADV_HUGEPAGE)
+    first, length = huge_pages_within(start, size)
+    if _MADV_HUGEPAGE and length:
+        _madvise(first, length, _MADV_HUGEPAGE)
+
+
+@compiled
+def huge_pages_within(start: int, size: int) -> tuple[int, int]:
+    """The address and length of the whole huge pages inside a buffer. The memory round it may be anyone's."""
+    first = -(-start // _HUGE_PAGE) * _HUGE_PAGE
+    return first, max(0, (start + size - first) // _HUGE_PAGE * _HUGE_PAGE)
 
 
 @intrinsic

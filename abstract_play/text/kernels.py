@@ -5,16 +5,16 @@ multiples of WIDTH. No index is checked. Of arrays with a row for each of the ta
 """
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 from abstract_play.text.foreign import compiled
 from abstract_play.text.tape import CHUNK, LANES, WORD_CHUNK, PackedTargets, Tape
 from abstract_play.text.vectors import ROWS, WIDTH, add_product, exp, maximum, repeated, set_product, total, vectors
 
-Floats: TypeAlias = Any
-Vectors: TypeAlias = Any
-Indices: TypeAlias = Any
-Grus: TypeAlias = Any  # `gru.Grus`, with Numba's arrays.
+type Floats = Any
+type Vectors = Any
+type Indices = Any
+type Grus = Any  # `gru.Grus`, with Numba's arrays.
 _WORD_TILE = 64  # Words whose weights stay in the nearest cache together.
 
 
@@ -119,14 +119,17 @@ def undo_grus(
 ) -> None:
     """Takes the gradients of some states back to the weights, and to the start states: the first rows of `d_states`."""
     d_state, start_rows = vectors(d_states), len(states) - len(gates)
-    used = d_states[: start_rows + tape.chunks[()] * CHUNK], d_table[: tape.word_chunks[()] * WORD_CHUNK]
-    for floats in (*used, d_embedding, d_grus.input_bias, d_grus.hidden_bias):
-        _clear(floats)
+    used_rows = start_rows + tape.chunks[()] * CHUNK
+    _clear(d_states[:used_rows])
+    _clear(d_table[: tape.word_chunks[()] * WORD_CHUNK])
+    _clear(d_embedding)
+    _clear(d_grus.input_bias)
+    _clear(d_grus.hidden_bias)
     _clear(d_grus.input_kernel)
     _clear(d_grus.hidden_kernel)
     for index in range(len(given_rows)):
         row = given_rows[index]
-        for j in range(d_state.shape[1] if row < len(used[0]) else 0):
+        for j in range(d_state.shape[1] if row < used_rows else 0):
             d_state[row, j] = d_state[row, j] + vectors(d_given)[index, j] * given_scales[index]
 
     for chunk in range(tape.chunks[()] - 1, -1, -1):

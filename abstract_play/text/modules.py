@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from abstract_play.text import packed, padded
+from abstract_play.text import padded
 from abstract_play.text.gru import Grus, Readout, cell
 from abstract_play.text.store import END, START_MARKERS
 from abstract_play.text.tape import PackedTargets, PackedTexts
@@ -42,6 +42,8 @@ class TextEncoders(_GruStack):
     @nn.compact
     def __call__(self, embedding: Array, texts: Texts) -> list[Array]:
         if isinstance(texts, PackedTexts):
+            from abstract_play.text import packed  # Not at the top: padding must work where it cannot be built.
+
             return packed.encode(embedding, self.grus(embedding), texts)
         return padded.encode(embedding, self.grus(embedding), texts, self.dtype)
 
@@ -56,6 +58,8 @@ class TextDecoders(_GruStack):
         readout = Readout(self.weight("output_kernel", (*shape, self.size)), self.weight("output_bias", shape))
         weights = embedding, self.grus(embedding), readout
         if isinstance(targets, PackedTargets):
+            from abstract_play.text import packed
+
             return packed.decode(*weights, starts, targets, known)
         groups = zip(which, starts, targets, strict=True)
         return jnp.stack([padded.decode(*weights, *group, known, self.dtype).sum() for group in groups])

@@ -56,6 +56,14 @@ class Lists:
             self._values[start:stop], self._offsets[index + 1] = array, stop
         return index
 
+    def keep_only(self, indices: np.ndarray, renamed: np.ndarray | None = None) -> np.ndarray:
+        """Drops every other list, and returns each old id's new one. Each value `v` becomes `renamed[v]`."""
+        kept, new_ids = Lists(), np.zeros(len(self), np.int32)
+        for index in np.unique(indices):
+            new_ids[index] = kept.add(self[index] if renamed is None else renamed[self[index]])
+        self._values, self._offsets, self._ids = kept._values, kept._offsets, kept._ids
+        return new_ids
+
     def state_dict(self) -> dict[str, np.ndarray]:
         return {"values": self.values.copy(), "offsets": self.offsets.copy()}
 
@@ -85,6 +93,11 @@ class TextStore:
         self.counts["texts_cut"] += cut
         self.counts["unknown_words"] += unknown
         return index
+
+    def keep_only(self, texts: np.ndarray) -> np.ndarray:
+        """Drops every other text, and returns each old id's new one. The vocabulary stays."""
+        self._read.cache_clear()
+        return self.texts.keep_only(texts)
 
     def frozen(self) -> "TextStore":
         """An empty store with this vocabulary and no room for more, so that evaluation leaves training as it was."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from abstract_play.numba_cache import cached
 from abstract_play.text.capacity import Capacities, pad_to
 from abstract_play.text.store import END, Lists
 
@@ -113,7 +114,7 @@ def _longest_first(lengths: np.ndarray) -> np.ndarray:
     return (-lengths).argsort(kind="stable")
 
 
-@njit(cache=True)
+@cached(njit)
 def _share_prefixes(
     words: np.ndarray,
     ends: np.ndarray,
@@ -141,7 +142,7 @@ def _share_prefixes(
             node = owners[word]
 
 
-@njit(cache=True)
+@cached(njit)
 def _fill_lanes(
     ends: np.ndarray,
     lengths: np.ndarray,

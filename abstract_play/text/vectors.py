@@ -7,7 +7,7 @@ themselves and with numbers. The intrinsics exist only in compiled code.
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -20,7 +20,7 @@ PROCESSOR = cpu_target.target_context.codegen().magic_tuple()  # Its system, mod
 # A product keeps ROWS vectors of sums. They fill half of the registers, with AVX-512 or with AVX2.
 ROWS, WIDTH = (8, 32) if "+avx512f" in PROCESSOR[2] else (4, 16)
 
-Vector: TypeAlias = Any
+type Vector = Any
 _FLOATS, _BITS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
 _MAY_FUSE = ["contract"]  # a multiplication with an addition
 

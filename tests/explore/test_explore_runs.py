@@ -6,18 +6,23 @@ import signal
 from dataclasses import replace
 
 import jericho
+import numpy as np
 import pytest
 
 from abstract_play import Config, TextGame, UserError, evaluate, load_policy, report, train
 from abstract_play.cli import main
+from abstract_play.explore import lessons
 from abstract_play.explore.explorer import Explorer
 from abstract_play.explore.loop import ExploreLoop
+from abstract_play.explore.rehearsal import Example
 from abstract_play.explore.routes import Route
 from abstract_play.explore.scouts import Scouts
 from abstract_play.explore.teacher import Teacher
 from abstract_play.games.catalogue import find_story
 from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
+from abstract_play.skills import learner
+from abstract_play.skills.engines import make_engine
 from abstract_play.studies.maps import lay_out
 
 QUICK = Config(
@@ -166,17 +171,23 @@ def test_a_route_that_valid_commands_cannot_play_is_dropped(compile_story):
     assert (explorer.dropped, explorer.best.score, teacher.score) == (1, 0, 0)
 
 
-def test_weights_that_cannot_learn_are_replaced():
+@pytest.fixture
+def explorer():
+    """It has found a route to 30 points."""
     config = QUICK.resolved()
     with Scouts(None, config.num_envs, config.actions, config.max_moves, workers=0) as pool:
         explorer = Explorer(config, pool)
         explorer.reset()
         while explorer.scores.best < 30:
             explorer.step(room_for=100)
-        saved = Teacher(explorer, None).state_dict()
-        saved["state"]["params"]["q"]["bias"][:] = -1e6  # No gradient passes the ReLU.
-        teacher = Teacher(explorer, saved)
-        teacher.teach(lambda: False, lambda *_: None)
+        yield explorer
+
+
+def test_weights_that_cannot_learn_are_replaced(explorer):
+    saved = Teacher(explorer, None).state_dict()
+    saved["state"]["params"]["q"]["bias"][:] = -1e6  # No gradient passes the ReLU.
+    teacher = Teacher(explorer, saved)
+    teacher.teach(lambda: False, lambda *_: None)
     assert teacher.score >= 30
 
 
@@ -207,3 +218,40 @@ def test_a_lesson_that_diverges_keeps_the_good_checkpoint(tmp_path):
     with pytest.raises(UserError, match="diverged"):
         train(replace(QUICK, steps=150, learning_rate=1e38, checkpoint_minutes=1e-9, out=tmp_path))
     assert Checkpoints(tmp_path).load()["updates"] == 0
+
+
+def test_a_run_without_a_lesson_has_no_policy_to_evaluate(tmp_path, monkeypatch):
+    step = Explorer.step
+
+    def interrupted(explorer, room_for):
+        if explorer.rounds == 3:
+            signal.raise_signal(signal.SIGINT)
+        return step(explorer, room_for)
+
+    monkeypatch.setattr(Explorer, "step", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train(replace(QUICK, out=tmp_path))
+    with pytest.raises(UserError, match="has no policy yet"):
+        evaluate(tmp_path)
+
+
+def test_a_route_is_taught_only_once_the_policy_can_play_it(explorer, monkeypatch):
+    teacher = Teacher(explorer, None)
+    with monkeypatch.context() as patch:
+        patch.setattr(lessons, "_MOST_UPDATES", 1)
+        teacher.teach(lambda: False, lambda *_: None)
+    assert teacher.score < 30 and (teacher.examples_due(), teacher.failures) == (explorer.best.moves, 1)
+    teacher.teach(lambda: False, lambda *_: None)
+    assert teacher.score >= 30 and (teacher.examples_due(), teacher.failures) == (None, 0)
+
+
+def test_a_lesson_keeps_examples_past_the_ten_thousandth():
+    config = QUICK.resolved()
+    hall, attic = (dict.fromkeys(("text", "look", "inventory"), room) for room in ("hall", "attic"))
+    lesson, restored = lessons.Lessons(config), lessons.Lessons(config)
+    lesson.replace([Example(hall, ("up",), "up")] * 10_000 + [Example(attic, ("up", "down", "in"), "down")])
+    restored.load_state_dict(lesson.state_dict())
+    for kernel in ("packed", "padded"):
+        engine = make_engine(replace(config, kernel=kernel), [0], [learner.initial_state(config, 0, 128)])
+        metrics = engine.update([restored.memory], [restored.replay], np.full((1, 1, 16), 10_000, np.int32))()
+        assert metrics[0, 0, 0] == pytest.approx(np.log(3), abs=0.1)  # An untrained choice among the attic's three.

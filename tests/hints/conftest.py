@@ -18,6 +18,11 @@ PUBLISHED = os.environ.get("ABSTRACT_PLAY_HINTS")
 WAYS = {LEFT: "walk to the left", RIGHT: "walk to the right", DOWN: "take the ladder down"}
 
 
+@pytest.fixture(autouse=True, scope="session")
+def needs_the_emulator(atari):
+    pass
+
+
 @pytest.fixture(autouse=True)
 def no_data_unless_asked(monkeypatch):
     monkeypatch.setattr(data, "HOST", "http://127.0.0.1:1/")

@@ -6,7 +6,8 @@ import jax
 import numpy as np
 import pytest
 
-from abstract_play.hints import Config, learner, methods
+from abstract_play import UserError
+from abstract_play.hints import Config, HintTask, find_task, learner, methods
 from abstract_play.hints.config import PER_CALL, Ppo
 from abstract_play.hints.console import FRAME
 from abstract_play.hints.plan import plan_task, ssi_settings
@@ -16,7 +17,7 @@ from abstract_play.runs.checkpoints import Checkpoints
 SIZES = {"num_envs": 4, "rollout_steps": 4, "epochs": 1, "minibatches": 4, "memory_size": 16}
 IN_THE_UPDATE = {field.name: 0.25 for field in fields(Ppo)} | SIZES
 IN_THE_RUN = {"seed": 1, "max_moves": 5, "shaping_weight": 9, "method": "ppo"}
-IN_THE_TASK = {"task": 5, "hint": 2, "reading": "intended"}
+IN_THE_TASK = {"task": 5, "hint": 2, "reading": "released"}
 IN_SSI = {"ssi_steps": 64, "ssi_seed": 1, "ssi_hints": "released"}
 
 
@@ -58,3 +59,19 @@ def test_a_setting_changes_the_task(published, name):
 def test_a_setting_changes_the_initial_policy(made_up, name):
     usual, changed = (methods.plan_ssi(ssi_settings(own)) for own in (Config(), Config(**{name: IN_SSI[name]})))
     assert usual.folder.path != changed.folder.path and usual.config != changed.config
+
+
+@pytest.mark.parametrize(("method", "name"), [*(("extlang", name) for name in IN_SSI), ("ppo", "shaping_weight")])
+def test_a_setting_that_the_method_does_not_read_is_refused(made_up, method, name, tmp_path):
+    with pytest.raises(UserError, match=f"{name} has no effect"):
+        plan_task(Config(method=method, out=tmp_path / "run", **{name: (IN_SSI | IN_THE_RUN)[name]}))
+
+
+def test_goals_are_as_intended_unless_a_stored_run_has_them_as_released(made_up, ppo, tmp_path):
+    config = Config(**asdict(ppo), task=1, method="ppo", steps=64, workers=0, out=tmp_path / "run")
+    assert plan_task(config).task == HintTask(1).task == find_task(1, reading="intended")
+    train(replace(config, reading="released"))
+    resumed = train(replace(config, steps=128))
+    assert (resumed["env_steps"], resumed["reading"]) == (128, "released")
+    with pytest.raises(UserError, match="its reading is released, not intended"):
+        plan_task(replace(config, reading="intended"))

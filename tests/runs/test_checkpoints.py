@@ -1,7 +1,10 @@
+import errno
 import logging
+import shutil
 
 import numpy as np
 import pytest
+from orbax.checkpoint import v1 as orbax
 
 from abstract_play import UserError
 from abstract_play.runs.checkpoints import Checkpoints
@@ -72,3 +75,69 @@ def test_with_every_checkpoint_damaged_the_run_is_not_started_afresh(tmp_path):
     flip_a_byte(checkpoints.path / "8")
     with pytest.raises(UserError, match="damaged"):
         checkpoints.load()
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def wrapped(cause):
+    error = ValueError("not a valid checkpoint")
+    error.__cause__ = cause
+    return error
+
+
+def fail_once(monkeypatch, error):
+    load, errors = orbax.load, [error]
+
+    def flaky(path):
+        if errors:
+            raise errors.pop()
+        return load(path)
+
+    monkeypatch.setattr(orbax, "load", flaky)
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        (MemoryError(), "out of memory"),
+        (OSError(errno.EIO, "Input/output error"), "Input/output error"),
+        (wrapped(PermissionError(errno.EACCES, "Permission denied")), "Permission denied"),
+        (ValueError(f"UNKNOWN: Error reading [os_error_code='{errno.ESTALE}']"), "Stale file handle"),
+        (RuntimeError("can't start new thread"), "new thread"),
+    ],
+)
+def test_a_fault_of_the_machine_is_reported_and_is_not_damage(error, cause, tmp_path, monkeypatch):
+    checkpoints = saved(tmp_path, 8, 16)
+    before = contents(tmp_path)
+    fail_once(monkeypatch, error)
+    with pytest.raises(UserError, match=f"Could not read .*{cause}"):
+        checkpoints.load()
+    assert contents(tmp_path) == before and checkpoints.load()["step"] == 16
+
+
+def test_an_error_that_does_not_come_again_is_not_damage(tmp_path, monkeypatch):
+    checkpoints = saved(tmp_path, 8, 16)
+    fail_once(monkeypatch, ValueError("DATA_LOSS"))
+    assert checkpoints.load()["step"] == 16
+
+
+def test_a_read_error_that_orbax_words_as_damage_is_not_damage(tmp_path):
+    checkpoints = saved(tmp_path, 8, 16)
+    (manifest := checkpoints.path / "16" / "state" / "manifest.ocdbt").unlink()
+    manifest.symlink_to("/proc/self/mem")  # It opens, and then each read fails.
+    with pytest.raises(UserError, match="Input/output error"):
+        checkpoints.load()
+
+
+def test_saving_deletes_neither_a_damaged_checkpoint_nor_a_users_copy(tmp_path):
+    checkpoints, damaged = saved(tmp_path, 8), []
+    shutil.copytree(checkpoints.path / "8", checkpoints.path / "8-best")
+    for _ in range(2):
+        flip_a_byte(saved(tmp_path, 16).path / "16")
+        damaged.append(contents(checkpoints.path / "16"))
+        checkpoints.set_aside_after(checkpoints.load()["step"])
+    assert saved(tmp_path, 16, 24, 32).steps() == [32, 24]
+    assert [contents(checkpoints.path / name) for name in ("16.damaged", "16.damaged-2")] == damaged
+    assert contents(checkpoints.path / "8-best")

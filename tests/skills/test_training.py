@@ -17,7 +17,7 @@ from abstract_play import Config, UserError, evaluate, profile_losses, train
 from abstract_play.games.catalogue import find_story
 from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
-from abstract_play.skills import learner
+from abstract_play.skills import actor, learner
 from abstract_play.skills.inspection import decodings, open_run, representations, skill_influence
 from abstract_play.skills.profiling import angle
 
@@ -35,7 +35,7 @@ QUICK = Config(
     workers=0,
     progress=False,
 )
-LIGHT = replace(QUICK, preset="drrn")
+LIGHT = replace(QUICK, preset="drrn", epsilon_steps=None)
 
 
 def lines(folder, log):
@@ -212,3 +212,53 @@ def test_an_accelerator_reads_the_same_representations_without_the_compiled_kern
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.delattr("abstract_play.text.foreign.call")
     chex.assert_trees_all_close(representations(run), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("also_removed", [None, "summary.json", ".checkpointed"])
+def test_a_run_whose_checkpoints_were_removed_keeps_its_logs(finished, tmp_path, also_removed):
+    """Without a summary it is as after a kill, and without the mark as version 0.1 left it."""
+    folder = shutil.copytree(finished, tmp_path / "run", ignore=lambda *_: ["checkpoints", also_removed])
+    before = contents(folder)
+    for attempt in (lambda: train(replace(QUICK, out=folder, steps=400)), lambda: evaluate(folder)):
+        with pytest.raises(UserError, match=r"checkpoints of .* have been removed"):
+            attempt()
+    assert contents(folder) == before
+
+
+def test_a_run_that_died_before_its_first_checkpoint_starts_again(finished, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(Checkpoints, "save", MagicMock(side_effect=MemoryError))
+        train(replace(QUICK, out=tmp_path))
+    assert lines(tmp_path, "episodes") and RunFolder(tmp_path).failure() == "out of memory"
+    train(replace(QUICK, out=tmp_path))
+    assert lines(tmp_path, "episodes") == lines(finished, "episodes") and RunFolder(tmp_path).failure() is None
+
+
+def test_a_lack_of_memory_while_resuming_touches_nothing(finished, monkeypatch):
+    before = contents(finished)
+    monkeypatch.setattr("orbax.checkpoint.v1.load", MagicMock(side_effect=MemoryError))
+    with pytest.raises(UserError, match="out of memory"):
+        train(replace(QUICK, out=finished, steps=400))
+    assert contents(finished) == before
+
+
+@pytest.mark.parametrize("kernel", ["packed", "padded"])
+def test_pruning_the_texts_changes_no_episode_and_survives_resuming(tmp_path, monkeypatch, kernel):
+    config = replace(LIGHT, kernel=kernel, replay_size=40, log_every=1)
+    train(replace(config, out=tmp_path / "unpruned"))
+    monkeypatch.setattr(actor, "_LEAST_STEPS_BETWEEN_PRUNINGS", 1)
+    train(replace(config, out=tmp_path / "whole"))
+    for steps in (100, 240):
+        train(replace(config, out=tmp_path / "parts", steps=steps))
+    unpruned, whole, parts = (lines(tmp_path / name, "metrics") for name in ("unpruned", "whole", "parts"))
+    assert whole == parts and lines(tmp_path / "whole", "episodes") == lines(tmp_path / "unpruned", "episodes")
+    assert [line["loss_q"] for line in whole] == pytest.approx([line["loss_q"] for line in unpruned], rel=1e-3)
+    assert len(open_run(tmp_path / "whole").memory.store.texts) < len(
+        open_run(tmp_path / "unpruned").memory.store.texts
+    )
+
+
+def test_bfloat16_is_refused_where_it_would_be_float32(tmp_path):
+    with pytest.raises(UserError, match="dtype has no effect"):
+        train(replace(LIGHT, dtype="bfloat16", out=tmp_path / "run"))
+    assert not (tmp_path / "run").exists()

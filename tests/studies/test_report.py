@@ -9,9 +9,10 @@ from abstract_play import Config, UserError, report
 from abstract_play.cli import main
 from abstract_play.games.catalogue import SUITE
 from abstract_play.studies import formats
+from abstract_play.studies.collecting import collect
 from abstract_play.studies.paper import EXPERIMENTS, MAXIMA, paper_score
 from abstract_play.studies.plots import learning_curves
-from abstract_play.studies.results import Result, read_results, write_results
+from abstract_play.studies.results import Result, write_results
 from abstract_play.studies.tables import compare
 
 STORED_RUN = Path(__file__).parents[1] / "stored_runs" / "paper"
@@ -58,7 +59,6 @@ def test_means_intervals_and_shares_of_the_maximum(tables):
         (invented("zork1", 30, seed=1, actions="extended"), 2),
         (invented("zork1", 30, seed=1, max_moves=200), 2),
         (invented("zork1", 30, seed=1, game_seed="random"), 2),
-        (invented("zork1", 30, seed=1, reached=500), 2),
         (invented("zork1", 30, seed=1, learning_rate=0.01), 1),
         (invented("zork1", 30, seed=1, steps=2000), 1),  # stopped halfway down its epsilon
         (replace(invented("zork1", 30, seed=1), game_sha256="1" * 64), 1),
@@ -73,10 +73,10 @@ def test_runs_that_differ_are_never_averaged(tmp_path, other, count):
 
 def test_one_seed_counts_once(tmp_path):
     write_results([invented("zork1", 10), invented("zork1", 10, log_every=5)], tmp_path / "same.jsonl")
-    assert len(read_results([tmp_path / "same.jsonl"] * 2)) == 1
+    assert len(collect([tmp_path / "same.jsonl"] * 2).results) == 1
     write_results([invented("zork1", 11)], tmp_path / "other.jsonl")
     with pytest.raises(UserError, match="same settings and seed"):
-        read_results([tmp_path / "same.jsonl", tmp_path / "other.jsonl"])
+        collect([tmp_path / "same.jsonl", tmp_path / "other.jsonl"])
 
 
 def test_the_papers_table_shows_what_was_not_run(tables):

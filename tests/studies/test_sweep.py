@@ -4,6 +4,7 @@ import signal
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -32,6 +33,7 @@ def test_a_sweep_passes_a_failure_and_shares_runs(tmp_path, capsys):
     bad, good = first.folders
     assert list(first.failures) == [bad] and "diverged" in first.failures[bad]
     assert RunFolder(good).summary()["env_steps"] == 96
+    assert "Training diverged" in (text := report(first.folders)) and "hidden_size=8 batch_size=8 | 1 |" in text
     assert "2 of 2 runs to train, 1 at a time: about 0:00:32" in capsys.readouterr().err
 
     written = (good / "summary.json").stat().st_mtime_ns
@@ -40,8 +42,36 @@ def test_a_sweep_passes_a_failure_and_shares_runs(tmp_path, capsys):
     assert "| lighthouse | drrn num_envs=4 embedding_size=8 hidden_size=8 batch_size=8 | 1 |" in report(tmp_path)
 
 
+def test_stories_of_one_name_are_different_runs_in_any_order(tmp_path):
+    configs = []
+    for number in range(3):
+        (story := tmp_path / str(number) / "story.z5").parent.mkdir()
+        story.write_bytes(find_story().path.read_bytes() + bytes(number))
+        configs.append(replace(TINY, game=story, steps=4))
+    (first,), _ = sweep(configs[:1], root := tmp_path / "runs")
+    folders, failures = sweep(configs, root)
+    assert not failures and folders[0] == first and first.is_relative_to(root / "story")
+    assert [RunFolder(own).story().sha256 for own in folders] == [find_story(own.game).sha256 for own in configs]
+    assert sweep(configs[::-1], root).folders == folders[::-1] and sweep(configs[2:], root).folders == folders[2:]
+
+
+def test_a_run_that_fails_before_it_has_a_folder_is_named_in_the_report(tmp_path):
+    def mistaken(features):
+        return features.no_such_thing
+
+    (folder,), failures = sweep([replace(TINY, extra_losses={mistaken: 1})], tmp_path)
+    assert "no_such_thing" in failures[folder]
+    text = report([folder, Path(__file__).parents[1] / "stored_runs" / "paper"])
+    assert "| lighthouse | released" in text and "it failed: AttributeError" in text
+
+
 def test_a_sweep_refuses_before_it_trains(tmp_path):
-    for config, message in [(replace(TINY, out="x"), "names its runs"), (replace(TINY, game="zork9"), "Unknown game")]:
+    for config, message in [
+        (replace(TINY, out="x"), "names its runs"),
+        (replace(TINY, game="zork9"), "Unknown game"),
+        (replace(TINY, kernel="padded"), "differ only in kernel"),
+        (replace(TINY, final_epsilon=0.5), "final_epsilon has no effect"),
+    ]:
         with pytest.raises(UserError, match=message):
             sweep([TINY, config], tmp_path)
     assert not list(tmp_path.iterdir())
