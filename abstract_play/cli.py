@@ -1,11 +1,8 @@
-"""The command line. It parses and dispatches, and imports the rest only when needed, so that --help is instant."""
+"""The command line. It parses and dispatches. JAX and Matplotlib are imported only by the commands that need them."""
 
-import io
 import json as json_format
-import re
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stderr
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,40 +10,48 @@ from typing import Annotated, Any, Literal
 import tyro
 
 from abstract_play import __version__
-from abstract_play.errors import UserError, one_line
-from abstract_play.hints.config import Training
-from abstract_play.printing import escape_unencodable_output, printable, say
-from abstract_play.skills.config import Config
+from abstract_play.config import Config
+from abstract_play.dqn.settings import NetworkSettings, QSettings
+from abstract_play.explore.settings import ExploreSettings
+from abstract_play.games.catalogue import BUNDLED, SUITE, find_story, stored_path
+from abstract_play.games.settings import GameSettings
+from abstract_play.runs.settings import Settings
+from abstract_play.runs.training import train
+from abstract_play.skills.extra_losses import function_at
+from abstract_play.skills.settings import SkillSettings
+from abstract_play.support.errors import UserError, one_line
+from abstract_play.support.flags import grouped_command
+from abstract_play.support.printing import prepare_program, printable, say
+
+_GAME = Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="GAME")]
+_LOSSES = "Losses of your own, each with its weight, as in: losses.py:smoothness 0.1."
 
 
-@dataclass(frozen=True)
-class Train(Config):
-    """Train the skill agent, or resume a run. A setting left at None takes its value from the preset."""
+def _train(extra_losses: dict[str, float], **settings: Any) -> str:
+    """Train an agent on a text game, or resume a run. A setting left at None takes its value from the preset.
 
-    game: Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="GAME")] = None
-    """A suite name such as zork1, or the path of a story file. Without one, the bundled game."""
-
-    extra_losses: Annotated[dict[str, float], tyro.conf.arg(metavar="[FILE.py:FUNCTION WEIGHT ...]")] = field(
-        default_factory=dict
+    A new run takes 800,000 steps by default, or 20,000 on the bundled game.
+    """
+    result = train(
+        Config(extra_losses={function_at(place): weight for place, weight in extra_losses.items()}, **settings)
     )
-    """Losses of your own, each with its weight, as in: losses.py:smoothness 0.1."""
+    return "\n".join(map(_describe, result.get("runs", [result])))
 
-    def __post_init__(self) -> None:
-        """`run` checks the settings, once it has the functions."""
 
-    def run(self) -> None:
-        from abstract_play.skills.extra_losses import function_at
-        from abstract_play.skills.train import train
-
-        losses = {function_at(place): weight for place, weight in self.extra_losses.items()}
-        settings: dict[str, Any] = vars(self) | {"extra_losses": losses}
-        result = train(Config(**settings))
-        for summary in result.get("runs", [result]):
-            _print(_describe(summary))
+_Train = grouped_command(
+    _train,
+    {Config: "agent", Settings: "running", GameSettings: "games", NetworkSettings: "network"}
+    | {QSettings: "dqn", SkillSettings: "skill", ExploreSettings: "explore"},
+    game=(_GAME, None),
+    extra_losses=(
+        Annotated[dict[str, float], tyro.conf.arg(metavar="[FILE.py:FUNCTION WEIGHT ...]", help=_LOSSES)],
+        field(default_factory=dict),
+    ),
+)
 
 
 @dataclass(frozen=True)
-class Evaluate:
+class _Evaluate:
     """Play greedy episodes with a run's latest checkpoint."""
 
     folder: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="DIR")]
@@ -60,19 +65,19 @@ class Evaluate:
     transcript: Path | None = None
     """Write the episodes' commands and text to this file."""
 
-    def run(self) -> None:
-        from abstract_play.skills.evaluation import evaluate
+    def run(self) -> str:
+        from abstract_play.evaluation import evaluate
 
         result = evaluate(self.folder, self.episodes, self.game_seed, self.transcript)
         lines = map(_describe_evaluation, result.get("runs", [result]))
-        _print(json_format.dumps(result) if self.json else "\n".join(lines))
+        return json_format.dumps(result) if self.json else "\n".join(lines)
 
 
 @dataclass(frozen=True)
-class Play:
+class _Play:
     """Play a game yourself, and see its valid commands and an agent's ranking of them."""
 
-    game: Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="GAME")] = None
+    game: _GAME = None
     """A suite name or the path of a story file. Without one, the agent's game, or else the bundled game."""
     agent: Path | None = None
     """A run folder. Its agent ranks the commands, and an empty line takes its choice."""
@@ -88,7 +93,7 @@ class Play:
 
 
 @dataclass(frozen=True)
-class Games:
+class _Games:
     """List the games, and download any that are named."""
 
     names: Annotated[tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="GAME")] = ()
@@ -97,18 +102,16 @@ class Games:
     """Download and check the whole suite."""
 
     def run(self) -> None:
-        from abstract_play.games.catalogue import BUNDLED, SUITE, find_story, stored_path
-
         for name in self.names or (BUNDLED, *SUITE):
             if self.names or self.download or name == BUNDLED:
                 story = find_story(name)
-                _print(f"{story.name:<14} {'bundled' if story.name == BUNDLED else story.path}")
+                print(printable(f"{story.name:<14} {'bundled' if story.name == BUNDLED else story.path}"))
             else:
-                _print(f"{name:<14} {stored_path(name) or 'downloaded on first use'}")
+                print(printable(f"{name:<14} {stored_path(name) or 'downloaded on first use'}"))
 
 
 @dataclass(frozen=True)
-class Report:
+class _Report:
     """Print tables of runs' scores, and write them with learning curves to a folder."""
 
     runs: Annotated[tyro.conf.Positional[tuple[Path, ...]], tyro.conf.arg(metavar="DIR")]
@@ -121,54 +124,42 @@ class Report:
     def run(self) -> None:
         from abstract_play.studies.report import report
 
-        _print(report(self.runs, self.out, self.paper))
+        print(printable(report(self.runs, self.out, self.paper)))
         say(f"Wrote {self.out / 'report.md'}, with LaTeX, CSV and plots beside it.")
 
 
 @dataclass(frozen=True)
-class Hints:
+class _Hints:
     """Train agents with language hints on Montezuma's Revenge: see `abstract-play hints --help`."""
 
 
+COMMANDS = {"train": _Train, "evaluate": _Evaluate, "play": _Play, "games": _Games, "report": _Report, "hints": _Hints}
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    command, words = None, list(sys.argv[1:] if arguments is None else arguments)
-    escape_unencodable_output()
+    """Runs the command in `arguments`, or else in `sys.argv`."""
+    words, commands, program = list(sys.argv[1:] if arguments is None else arguments), COMMANDS, "abstract-play"
+    description = "Train agents on language games. --version prints the version."
+    prepare_program()
     if words == ["--version"]:
         return print(f"abstract-play {__version__}")
+    if words[:1] == ["hints"]:
+        from abstract_play.hints import commands as hints
+
+        words, commands, program, description = words[1:], hints.COMMANDS, "abstract-play hints", str(hints.__doc__)
     try:
-        command = _parse(words)
+        command = tyro.extras.subcommand_cli_from_dict(
+            commands, prog=program, description=description, args=words or ["--help"]
+        )
         if text := command.run():
-            _print(text)
+            print(printable(text))
     except (UserError, OSError, MemoryError) as error:
         say(f"abstract-play: {one_line(error)}")
         sys.exit(1)
     except KeyboardInterrupt:
-        if isinstance(command, Config | Training):
-            print("Stopped. The same command resumes from the latest checkpoint.", file=sys.stderr)
+        if words[0] in ("train", "ssi"):
+            say("Stopped. The same command resumes from the latest checkpoint.")
         sys.exit(130)
-
-
-def _parse(arguments: list[str]) -> Any:
-    commands: dict[str, Any] = {own.__name__.lower(): own for own in (Train, Evaluate, Play, Games, Report, Hints)}
-    program, description = "abstract-play", "Train agents on language games. --version prints the version."
-    if arguments[:1] == ["hints"]:
-        from abstract_play.hints.commands import COMMANDS
-
-        commands, program, arguments = COMMANDS, "abstract-play hints", arguments[1:]
-        description = "ExtLang and SSI on Montezuma's Revenge."
-    try:
-        with redirect_stderr(io.StringIO()) as complaint:
-            return tyro.extras.subcommand_cli_from_dict(
-                commands, prog=program, description=description, args=arguments or ["--help"]
-            )
-    except SystemExit as stopped:
-        if not stopped.code:
-            raise
-        # tyro draws a box of several paragraphs under a title. The first paragraph names the cause.
-        text = re.sub(r"\x1b\[[0-9;]*m|[│─╰╯]|-{3,}", "", complaint.getvalue()).partition("\n")[2]
-        cause = re.split(r"\n\s*\n", text.strip())[0]
-        cause = re.sub(r"^Error parsing \w+:\s*", "", cause)
-        raise UserError(f"{cause.strip(' .')}. See --help.") from None
 
 
 def _describe(summary: dict[str, Any]) -> str:
@@ -201,7 +192,3 @@ def _describe_evaluation(result: dict[str, Any]) -> str:
 
 def _returns(result: dict[str, Any]) -> str:
     return f", trained {'with' if result['restore'] else 'without'} state restore" if "restore" in result else ""
-
-
-def _print(text: str) -> None:
-    print(printable(text))

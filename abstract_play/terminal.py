@@ -4,29 +4,30 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from abstract_play.errors import UserError
+from abstract_play.config import Config
 from abstract_play.games.env import TextGame
-from abstract_play.printing import printable
+from abstract_play.games.settings import story_of
+from abstract_play.games.transcript import readable
 from abstract_play.runs.folder import RunFolder
-from abstract_play.skills.plan import stored_config
-from abstract_play.skills.transcript import readable
+from abstract_play.support.errors import UserError
+from abstract_play.support.printing import printable
 
 
 def play(game: str | Path | None, agent: Path | None, actions: Any, game_seed: Any) -> None:
-    """Reads commands until the game or the input ends."""
+    """Reads commands until the game or the input ends. The run in `agent`, if any, ranks the valid ones."""
     with ExitStack() as cleanup:
         policy = None
         if agent is not None:
+            from abstract_play.evaluation import load_policy
             from abstract_play.runs.compile_cache import compile_cache
-            from abstract_play.skills.evaluation import load_policy
 
             folder = RunFolder(agent)
-            config = stored_config(folder)
-            game, actions = game or folder.story().path, actions or config.actions
+            config = Config.stored_in(folder)
+            game, actions = game or story_of(folder).path, actions or config.actions
             cleanup.enter_context(compile_cache(config.compile_cache))
             policy = load_policy(agent)
         env = cleanup.enter_context(TextGame(game, actions or "fast", max_moves=None, game_seed=game_seed))
-        if policy and policy.search_memory and (env.story.sha256, actions) == (folder.story().sha256, config.actions):
+        if policy and policy.search_memory and (env.story.sha256, actions) == (story_of(folder).sha256, config.actions):
             env.set_memory(policy.search_memory)
         print(f"Type a command{', or nothing for the best-ranked one' if policy else ''}. Ctrl-D leaves.")
 

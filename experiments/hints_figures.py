@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from abstract_play.runs.statistics import Interval, bootstrap
+from abstract_play.studies.statistics import Interval, bootstrap
 
 POINTS, RECENT = 50, 10  # Parts of a run, and how many of them make the recent success rate.
 COLOURS = {"ppo": "#666666", "extlang": "#0072b2", "ssi": "#d55e00", "shuffled": "#009e73"}
@@ -58,7 +58,9 @@ class Study:
         rows = [[name, *self.tasks, "mean (95% interval)"]]
         for method in self.methods:
             found = [[self.runs.get((method, task, seed)) for seed in self.seeds] for task in self.tasks]
-            cells = [" / ".join(format(curve(run)[-1], style) if run else "not run" for run in own) for own in found]
+            cells = [
+                " / ".join(format(curve(run)[-1], style) if run else "not run" for run in seeds) for seeds in found
+            ]
             curves = self.curves(curve, method, self.tasks)
             rows.append(
                 [method, *cells, "not run" if curves is None else _text(bootstrap(list(curves[..., -1])), style)]
@@ -71,9 +73,9 @@ class Study:
         for base, method in combinations(self.methods, 2):
             rows.append([f"{method} less {base}"])
             for curve, style in MEASURES.values():
-                own, other = (self.curves(curve, name, self.tasks) for name in (method, base))
-                missing = own is None or other is None
-                rows[-1].append("not run" if missing else _text(bootstrap(list((own - other)[..., -1])), f"+{style}"))  # type: ignore[operator]
+                ours, other = (self.curves(curve, name, self.tasks) for name in (method, base))
+                missing = ours is None or other is None
+                rows[-1].append("not run" if missing else _text(bootstrap(list((ours - other)[..., -1])), f"+{style}"))  # type: ignore[operator]
         return _markdown(rows)
 
     def claims(self) -> str:

@@ -12,20 +12,20 @@ import numpy as np
 import tyro
 from hints_figures import POINTS, report
 
-from abstract_play.errors import UserError
 from abstract_play.hints.config import Config, Method
-from abstract_play.hints.plan import AGENT, Plan, plan_task
 from abstract_play.hints.tasks import find_task
 from abstract_play.runs.folder import RunFolder
+from abstract_play.runs.training import train_together
+from abstract_play.support.errors import UserError
 
 
-def record_of(plan: Plan) -> dict[str, Any]:
+def record_of(plan: Config) -> dict[str, Any]:
     """A run's summary, and how many episodes and successes ended in each of `POINTS` equal parts of it."""
-    episodes, summary = plan.folder.records("episodes.jsonl"), plan.summary()
+    episodes, summary = plan.folder.records("episodes.jsonl"), plan.folder.summary() or {}
     # The hint's words are not ours to pass on. Times and paths say nothing of the method.
     summary = {name: value for name, value in summary.items() if name not in ("hint", "out") and "second" not in name}
     steps, scores = ([episode[name] for episode in episodes] for name in ("env_steps", "score"))
-    edges = np.linspace(0, plan.steps, POINTS + 1) + 0.5
+    edges = np.linspace(0, plan.steps or 0, POINTS + 1) + 0.5
     ended, won = np.histogram(steps, edges)[0], np.histogram(steps, edges, weights=scores)[0]
     return {"summary": summary, "episodes": ended.tolist(), "successes": won.astype(int).tolist()}
 
@@ -66,21 +66,19 @@ def main(
     for seed, task, hint, method in product(seeds, tasks, hints, methods):
         folder = runs / f"{find_task(task, hint).name}-{method}-seed{seed}"
         # A run that exists keeps the settings of SSI that it has, also where its method does not read them.
-        stored = RunFolder(folder).settings_of(AGENT) if RunFolder(folder).describes_a_run() else vars(Config())
+        stored = RunFolder(folder).settings_of(Config.AGENT) if RunFolder(folder).describes_a_run() else vars(Config())
         ssi: dict[str, Any] = {"ssi_steps": ssi_steps, "ssi_seed": seed}
         ssi = ssi if method == "ssi" else {name: stored[name] for name in ssi}
         configs.append(Config(task=task, hint=hint, method=method, seed=seed, out=folder, **ssi, **shared))
     if train:
-        from abstract_play.hints.training import train_together
-
         train_together(configs)
-    plans = list(map(plan_task, configs))
+    plans = [config.plan()[0] for config in configs]
     study = {
-        "tasks": list(dict.fromkeys(plan.task.name for plan in plans)),
+        "tasks": list(dict.fromkeys(plan.problem().name for plan in plans)),
         "methods": methods,
         "seeds": seeds,
         "steps": steps,
-        "runs": [record_of(plan) for plan in plans if plan.is_finished()],
+        "runs": [record_of(plan) for plan in plans if not plan.steps_left()],
     }
     out.parent.mkdir(parents=True, exist_ok=True)
     Path(f"{out}.json").write_text(json.dumps(study) + "\n")

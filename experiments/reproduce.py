@@ -8,10 +8,10 @@ from typing import Literal
 import tyro
 
 from abstract_play import Config, UserError, report, sweep
-from abstract_play.printing import escape_unencodable_output
-from abstract_play.skills.config import PAPER_STEPS
+from abstract_play.games.settings import PAPER_STEPS
 from abstract_play.studies.paper import EXPERIMENTS, Arm
 from abstract_play.studies.sweep import Outcome
+from abstract_play.support.printing import prepare_program
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def train(settings: Settings, arms: Sequence[Arm]) -> Outcome:
 
 def run_script(description: str | None, default: Settings, arms: Sequence[Arm], show: Callable[..., None]) -> None:
     """Trains, then calls `show(settings, outcome)` unless every run failed."""
-    escape_unencodable_output()
+    prepare_program()
     try:
         settings = tyro.cli(Settings, default=default, description=description)
         outcome = train(settings, arms)

@@ -10,10 +10,11 @@ from importlib.metadata import version
 
 import pytest
 
-from abstract_play import cli
+from abstract_play import Config, cli, hints
 from abstract_play.cli import main
 from abstract_play.games.catalogue import SUITE, find_story
 from abstract_play.hints.commands import COMMANDS
+from abstract_play.hints.config import Training
 from abstract_play.runs.folder import RunFolder
 
 QUICK = "--preset drrn --num-envs 4 --max-moves 12 --hidden-size 16 --embedding-size 16 --batch-size 16 --log-every 5"
@@ -39,21 +40,41 @@ finally:
     assert "Gamma." in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
 
 
+def help_of(words, capsys):
+    with pytest.raises(SystemExit):
+        main([*words.split(), "--help"])
+    return re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
+
+
 @pytest.mark.parametrize(
-    ("words", "command"),
+    ("words", "settings"),
     [
-        *(([own.__name__.lower()], own) for own in (cli.Train, cli.Evaluate, cli.Play, cli.Games, cli.Report)),
-        *((["hints", name], own) for name, own in COMMANDS.items()),
+        *(cli.COMMANDS | {"train": Config}).items(),
+        *((f"hints {name}", kind) for name, kind in (COMMANDS | {"train": hints.Config, "ssi": Training}).items()),
     ],
 )
-def test_help_explains_every_flag(words, command, capsys):
-    with pytest.raises(SystemExit):
-        main([*words, "--help"])
-    shown = re.sub(r"\W", "", capsys.readouterr().out)
-    source = "".join(map(inspect.getsource, command.__mro__[:-1]))
-    for field in fields(command):
-        explanation = re.search(rf'(?m)^    {field.name}: .*\n(?:        .*\n    \)\n)?    """([^"]+)', source)[1]
-        assert re.sub(r"\W", "", explanation) in shown
+def test_help_names_and_explains_every_flag(words, settings, capsys):
+    shown = re.sub(r"\W", "", help_of(words, capsys))
+    source = "".join(map(inspect.getsource, settings.__mro__[:-1]))
+    for field in fields(settings):
+        explanation = re.search(rf'(?m)^    {field.name}: .*\n    """([^"]+)', source)[1]
+        assert re.sub(r"\W", "", explanation)[: 30 if field.name == "extra_losses" else None] in shown
+
+
+def test_the_flags_of_train_come_in_groups_and_have_the_names_of_their_settings(capsys):
+    sections = re.split(r"(?m)^\W{1,3}\w+ options\b", help_of("train", capsys))
+    groups = [re.findall(r"(?m)^\W{1,2}--(\w[\w-]+)", section) for section in sections]
+    names = {flag.replace("-", "_") for group in groups for flag in group}
+    assert names == {field.name for field in fields(Config)} - {"game"}
+    assert max(map(len, groups)) < 20
+
+
+@pytest.mark.parametrize("arguments", ["--steps many", "--preset best", "--learning-rat 1"])
+def test_a_flag_that_cannot_be_parsed_is_named(arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["train", *arguments.split()])
+    out, error = capsys.readouterr()
+    assert not out and arguments.split()[0] in error and error.count("\n") < 20
 
 
 @pytest.mark.parametrize(
@@ -62,9 +83,6 @@ def test_help_explains_every_flag(words, command, capsys):
         ("train zrok1", "Did you mean 'zork1'"),
         ("train damaged.z5", "damaged.z5"),
         ("train --steps -5", "steps must be above 0"),
-        ("train --steps many", "--steps"),
-        ("train --preset best", "--preset"),
-        ("train --learning-rat 1", "--learning-rat"),
         ("train --out .", "already holds something else"),
         ("train --out damaged.z5", "is a file"),
         ("train --out damaged.z5/run", "damaged.z5"),

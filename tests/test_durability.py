@@ -18,6 +18,7 @@ import pytest
 from abstract_play.cli import main
 from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
+from abstract_play.runs.resuming import saved_agent
 
 TEXT = "--hidden-size 16 --embedding-size 16 --batch-size 16 --log-every 5"
 HINTS = "hints train --rollout-steps 8 --minibatches 2 --epochs 2 --memory-size 32 --max-moves 12 --steps 2048"
@@ -34,7 +35,7 @@ COMMANDS = {
 def history(out):
     def of(folder):
         metrics = [line | {"seconds": 0} for line in folder.records("metrics.jsonl")]
-        return folder.records("episodes.jsonl"), metrics, Checkpoints(folder.path).load()["learner"]
+        return folder.records("episodes.jsonl"), metrics, saved_agent(folder)["learner"]
 
     return [of(RunFolder(path.parent)) for path in sorted(out.rglob("summary.json"))]
 
@@ -174,7 +175,7 @@ def test_a_disk_that_takes_no_more_stops_the_run_with_one_line(drill, tmp_path):
     with drill.running(tmp_path) as process:
         assert reaches(process, lambda: any(map(str.isdecimal, checkpoint_names(tmp_path))))
         for member in [process, *process.children(recursive=True)]:
-            if "shard:serve" not in " ".join(member.cmdline()):  # Those write only to the temporary folder.
+            if "_serve_calls" not in " ".join(member.cmdline()):  # Those write only to the temporary folder.
                 resource.prlimit(member.pid, resource.RLIMIT_FSIZE, (1000, 1000))
         said = process.communicate(timeout=300)[1]
     assert process.returncode == 1 and said.count("\n") == 1, said

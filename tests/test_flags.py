@@ -7,13 +7,11 @@ import numpy as np
 import pytest
 
 from abstract_play import Config, train
-from abstract_play.downloads import user_cache
-from abstract_play.runs.checkpoints import Checkpoints
+from abstract_play.dqn import update as learner
+from abstract_play.dqn.batches import Tables, Widths, pad_batch
 from abstract_play.runs.folder import RunFolder
-from abstract_play.skills import learner
-from abstract_play.skills.batches import Tables, Widths, decoding_terms, pad_batch
-from abstract_play.skills.config import PER_CALL
-from abstract_play.skills.replay import Transitions
+from abstract_play.runs.resuming import saved_agent
+from abstract_play.support.downloads import user_cache
 
 TINY = Config(steps=96, num_envs=4, max_moves=6, hidden_size=8, embedding_size=8, batch_size=8, workers=0)
 Q_ONLY = replace(TINY, preset="drrn", skills="continuous", informativeness_weight=0, distinguishability_weight=0)
@@ -60,18 +58,19 @@ ELSEWHERE = {"extra_losses": "skills/test_extra_losses.py", "restore": "explore/
 
 
 def test_no_setting_is_left_out():
-    assert {field.name for field in fields(Config)} == {*IN_THE_UPDATE, *ON_THE_HOST, *ELSEWHERE, *PER_CALL}
+    assert {field.name for field in fields(Config)} == {*IN_THE_UPDATE, *ON_THE_HOST, *ELSEWHERE, *Config.PER_CALL}
 
 
 def update_program(config):
-    config = config.resolved()
+    model = config.agent_class().model_for(config.resolved())
 
     def update(state):
-        tables, transitions = Tables(*[np.zeros(2, np.int32)] * 4), Transitions.zeros((2,), config.skill_width)
-        batch = pad_batch(jax.device_put(tables), transitions, decoding_terms(config.weights), 1, Widths(1, 1, 1))
-        return learner.update(config, state, batch)
+        tables, rows = Tables(*[np.zeros(2, np.int32)] * 4), model.examples.zeros((2,), model.network.skill_size)
+        return learner.update(
+            model, state, pad_batch(jax.device_put(tables), rows, model.decoding_terms, 1, Widths(1, 1, 1))
+        )
 
-    return jax.jit(update).lower(learner.initial_state(config, 0, 16)).as_text()
+    return jax.jit(update).lower(learner.initial_state(model, 0)).as_text()
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +88,7 @@ def test_a_setting_changes_the_update(name, usual_programs):
 
 def outcome(trainer, config, out):
     trainer(replace(config, out=out))
-    folder, weights = RunFolder(out), jax.tree.leaves(Checkpoints(out).load()["learner"])
+    folder, weights = RunFolder(out), jax.tree.leaves(saved_agent(RunFolder(out))["learner"])
     lines = len(folder.records("metrics.jsonl"))
     return folder.records("episodes.jsonl"), lines, [np.asarray(leaf).tobytes() for leaf in weights]
 

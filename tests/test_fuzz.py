@@ -10,17 +10,17 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from abstract_play import TextGame, UserError, evaluate, report
-from abstract_play.games import vetting
+from abstract_play import Config, TextGame, UserError, evaluate, hints, report
+from abstract_play.games import startup_check
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.grammar import read_templates
-from abstract_play.games.objects import ObjectTable
+from abstract_play.games.machine.grammar import read_templates
+from abstract_play.games.machine.objects import ObjectTable
+from abstract_play.games.machine.story import Story, word_at
+from abstract_play.games.settings import story_of
 from abstract_play.games.state import GameState
-from abstract_play.games.story import Story, word_at
-from abstract_play.hints import Config, find_task
-from abstract_play.hints.plan import describe, plan_task, stored_run
+from abstract_play.hints import find_task
+from abstract_play.hints.config import stored_run
 from abstract_play.runs.folder import RunFolder
-from abstract_play.skills.plan import stored_config
 
 STORY = find_story().path.read_bytes()
 STORED_RUN = Path(__file__).parent / "stored_runs" / "paper"
@@ -126,7 +126,7 @@ def test_a_story_that_fails_as_it_starts_is_refused(compile_story, capfd, openin
 
 
 def test_a_story_that_is_slow_to_start_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(vetting, "DEADLINE_SECONDS", 0)
+    monkeypatch.setattr(startup_check, "DEADLINE_SECONDS", 0)
     (tmp_path / "story.z5").write_bytes(STORY + b"\0")
     with pytest.raises(UserError, match="takes 0 s to start"):
         TextGame(tmp_path / "story.z5")
@@ -166,7 +166,7 @@ def test_a_stored_run(fuzz, tmp_path, name):
 
     def attempt(contents):
         folder.write(name, contents)
-        for read in (stored_config, RunFolder.story, lambda own: report(own.path)):
+        for read in (Config.stored_in, story_of, lambda own: report(own.path)):
             with accepted_or_refused():
                 read(folder)
 
@@ -175,9 +175,9 @@ def test_a_stored_run(fuzz, tmp_path, name):
 
 def test_the_stored_settings_of_a_hint_run(fuzz, tmp_path, atari):
     (tmp_path / "task.toml").write_text(TASK)
-    plan = plan_task(Config(task=str(tmp_path / "task.toml"), out=tmp_path / "run"))
+    (plan,) = hints.Config(task=str(tmp_path / "task.toml"), out=tmp_path / "run").plan()
     plan.folder.path.mkdir()
-    describe(plan)
+    plan.describe(plan.folder)
 
     def attempt(contents):
         plan.folder.write("config.json", contents)

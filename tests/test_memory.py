@@ -1,14 +1,17 @@
-"""What a run holds levels off. `experiments/benchmark_memory.py` measures whole processes, with the real limits."""
+"""What a run holds levels off. `benchmark_memory.py` measures whole processes, with the real limits."""
 
 from collections import defaultdict
+from contextlib import closing
 from itertools import count
 
 import numpy as np
 
 from abstract_play import Config, GamePool
-from abstract_play.explore import explorer, scouts
-from abstract_play.games import memory
-from abstract_play.skills import actor
+from abstract_play.dqn import actor
+from abstract_play.dqn.replay import SkillPrior
+from abstract_play.explore import explorer
+from abstract_play.games.actions import memory
+from abstract_play.games.job_pool import JobPool
 
 
 def test_the_store_of_texts_is_flat_on_a_game_that_never_repeats_itself(monkeypatch):
@@ -22,7 +25,7 @@ def test_the_store_of_texts_is_flat_on_a_game_that_never_repeats_itself(monkeypa
             return observations | {"text": [" ".join(str(next(numbers))) for _ in range(8)]}, infos
 
         monkeypatch.setattr(pool, "_batch", numbered)
-        player, sizes = actor.Actor(config, pool), []
+        player, sizes = actor.Actor(config, pool, SkillPrior()), []
         player.reset()
         while player.env_steps < 2400:
             before = player.memory.store.texts[player.situations.state[0, 0]].tolist()
@@ -37,9 +40,8 @@ def test_the_store_of_texts_is_flat_on_a_game_that_never_repeats_itself(monkeypa
 def explored(rounds, workers=0):
     """The explorer after each round."""
     config = Config(preset="explore").resolved()
-    with scouts.Scouts(None, config.num_envs, config.actions, config.max_moves, workers=workers) as pool:
+    with closing(JobPool(None, config.num_envs, config.actions, config.max_moves, workers=workers)) as pool:
         agent = explorer.Explorer(config, pool)
-        agent.reset()
         for _ in range(rounds):
             agent.step(room_for=1000)
             yield agent
@@ -47,24 +49,26 @@ def explored(rounds, workers=0):
 
 def test_an_explorers_states_and_contexts_are_flat_and_it_still_wins(monkeypatch):
     monkeypatch.setattr(explorer, "_MOST_STATES", 20)
-    monkeypatch.setattr(scouts, "_KEPT", memory.Pruning(300, 200))
-    monkeypatch.setattr(scouts, "_ENTRIES_BETWEEN_PRUNINGS", 250)
+    monkeypatch.setattr(explorer, "_KEPT", (300, 200))
+    monkeypatch.setattr(explorer, "_ENTRIES_BETWEEN_PRUNINGS", 250)
     sizes = defaultdict(list)
     for agent in explored(300):
-        sizes["states"].append(sum(route.state is not None for route in set(agent.archive.kept_routes())))
+        sizes["states"].append(
+            sum(trajectory.state is not None for trajectory in set(agent.archive.kept_trajectories()))
+        )
         sizes["contexts"].append(sum(bool(memory._CHEAP_TO_REDO.match(key)) for key in agent.pool.rig.memory.entries))
-    assert max(sizes["states"]) <= 20 < len(set(agent.archive.kept_routes()))
-    assert 500 < max(sizes["contexts"]) <= 750 and agent.scores.best == 100
+    assert max(sizes["states"]) <= 20 < len(set(agent.archive.kept_trajectories()))
+    assert 500 < max(sizes["contexts"]) <= 750 and agent.best.score == 100
 
 
-def test_a_route_without_its_state_leads_to_the_same_episodes(monkeypatch):
+def test_a_trajectory_without_its_state_leads_to_the_same_episodes(monkeypatch):
     expected = [agent.statistics() for agent in explored(60)]
     monkeypatch.setattr(explorer, "_MOST_STATES", 1)
     assert [agent.statistics() for agent in explored(60)] == expected
 
 
 def test_workers_prune_as_the_pool_does(monkeypatch):
-    monkeypatch.setattr(scouts, "_KEPT", memory.Pruning(30, 20))
-    monkeypatch.setattr(scouts, "_ENTRIES_BETWEEN_PRUNINGS", 100)
-    alone, shared = ([agent.pool.state_dict() for agent in explored(40, workers)][-1] for workers in (0, 2))
+    monkeypatch.setattr(explorer, "_KEPT", (30, 20))
+    monkeypatch.setattr(explorer, "_ENTRIES_BETWEEN_PRUNINGS", 100)
+    alone, shared = ([agent.state_dict()["pool"] for agent in explored(40, workers)][-1] for workers in (0, 2))
     assert alone == shared and alone["entries_kept"]

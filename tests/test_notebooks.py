@@ -11,7 +11,10 @@ from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 BRIEF_MODELS = """
-from abstract_play.hints import fitting, pairs, reward, writer
+from abstract_play.hints.layers import fitting
+from abstract_play.hints.generator import pairs
+from abstract_play.hints.reward_model import model as reward
+from abstract_play.hints.generator import model as writer
 reward.RECIPE, writer.RECIPE, pairs.TRIES = fitting.Recipe(20, 16, 3e-3, 0), fitting.Recipe(20, 8, 3e-3, 0), 1
 """
 

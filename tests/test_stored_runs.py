@@ -1,4 +1,4 @@
-"""Tiny runs in format 1, which every later version must open. Never write them again."""
+"""Tiny runs in formats 1 and 2, which every later version must open. Never write them again."""
 
 import shutil
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from abstract_play import Config, evaluate, hints, report, train
+from abstract_play.games.settings import story_of
 from abstract_play.hints.pictures import record_episode
 from abstract_play.runs.folder import RunFolder
 
@@ -24,14 +25,15 @@ def check_resumes(folder, resume):
     assert episodes and folder.records("episodes.jsonl")[: len(episodes)] == episodes
 
 
-@pytest.mark.parametrize("name", ["paper", "explore"])
+@pytest.mark.parametrize("name", ["paper", "explore", "paper-2", "explore-2"])
 def test_a_text_run_plays_and_resumes(stored, name):
     folder = stored(name)
     assert evaluate(folder.path, episodes=1)["mean"] == folder.summary()["score_greedy"]
-    check_resumes(folder, lambda settings: train(Config(**settings | {"game": folder.story().path})))
+    check_resumes(folder, lambda settings: train(Config(**settings | {"game": story_of(folder).path})))
 
 
-def test_a_hint_run_plays_and_resumes(stored, tmp_path, atari):
-    folder = stored("hints")
+@pytest.mark.parametrize("name", ["hints", "hints-2"])
+def test_a_hint_run_plays_and_resumes(stored, name, tmp_path, atari):
+    folder = stored(name)
     assert record_episode(folder.path, tmp_path / "episode.gif")["moves"] > 0
     check_resumes(folder, lambda settings: hints.train(hints.Config(**settings | {"task": folder.path / "task.toml"})))

@@ -1,1 +1,1 @@
-"""The `explore` preset: an archive finds routes, and the skill agent's network learns to play the best."""
+"""Go-Explore (Ecoffet et al., Nature 2021) for text games, with behaviour cloning of the best trajectory."""

@@ -1,4 +1,4 @@
-"""Excursions: each returns to a route from the archive and goes on from there. NumPy only."""
+"""Go-Explore's first phase: each rollout returns to a cell of the archive, and explores from there. NumPy only."""
 
 import sys
 from collections import deque
@@ -9,54 +9,70 @@ import numpy as np
 
 from abstract_play.explore import novelty
 from abstract_play.explore.archive import Archive, draw
-from abstract_play.explore.atlas import Atlas
-from abstract_play.explore.lessons import Lessons
-from abstract_play.explore.routes import Route, StoredState, routes_as_arrays, routes_from_arrays
-from abstract_play.explore.scouts import Scouts
-from abstract_play.explore.shortening import Replayer, Stop
-from abstract_play.games.foresight import Sight
+from abstract_play.explore.room_map import RoomMap
+from abstract_play.explore.settings import ExploreSettings
+from abstract_play.explore.shortening import Replayer, Waypoint
+from abstract_play.explore.trajectories import StoredState, Trajectory, trajectories_as_arrays, trajectories_from_arrays
+from abstract_play.games.actions.memory import Memory
+from abstract_play.games.actions.search import FastSearch
+from abstract_play.games.job_pool import JobPool
+from abstract_play.games.lookahead import Outlook
+from abstract_play.games.machine.game import View
 from abstract_play.games.shard import Job, Result
 from abstract_play.games.state import GameState
-from abstract_play.runs.scores import Scores
-from abstract_play.skills.config import Config
 
-_PATIENCE = 20  # Moves that an excursion goes on without a discovery.
+_PATIENCE = 20  # Moves that a rollout goes on without a discovery.
 _SHORTENING_SHARE = 0.5  # Of all steps, at most.
-_LONG = 40  # Moves beyond its settled ones at which a route is shortened before it is used.
+_LONG = 40  # Moves beyond its settled ones at which a trajectory is shortened before it is used.
 _MOST_FOR_ONE_SHORTENING = 20_000
-_MOST_STATES = 2048  # Routes that keep their state, at 6 KB each. A replay rebuilds an older one's in milliseconds.
+_MOST_STATES = 2048  # Trajectories that keep their state, at 6 KB each. A replay rebuilds an older one's.
+# An explorer meets new contexts for as long as it runs, and seldom an old one, so it prunes the search's memory.
+# Entries with labels last longer, because a trajectory fails its replay check if the offers along it change.
+_KEPT, _ENTRIES_BETWEEN_PRUNINGS = (100_000, 150_000), 25_000
 
 
 @dataclass
-class Excursion:
-    route: Route
+class Rollout:
+    """One environment's present episode."""
+
+    trajectory: Trajectory
     command: str | None = None  # the next one; None while it is still returning
     patience: int = 0
     room: int = 0
-    holds: list[int] = field(default_factory=list)  # indices of its traits now
+    holds: list[int] = field(default_factory=list)  # indices of its features now
     had: set[int] = field(default_factory=set)  # and at any time
-    is_placed: bool = False  # its environment stands at the end of its route
+    is_placed: bool = False  # its environment stands at the end of its trajectory
+
+    def to_json(self, numbers: dict[Trajectory, int]) -> dict[str, Any]:
+        """For a checkpoint, with a number in place of the trajectory."""
+        return vars(self) | {"trajectory": numbers[self.trajectory], "had": sorted(self.had)}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], trajectories: list[Trajectory]) -> "Rollout":
+        """The inverse of `to_json`. Its environment has yet to be placed."""
+        kept = {name: saved[name] for name in ("command", "patience", "room", "holds")}
+        return cls(trajectories[saved["trajectory"]], **kept, had=set(saved["had"]))
 
 
 class Explorer:
-    def __init__(self, config: Config, pool: Scouts) -> None:
+    """Runs rollouts in a pool of games, and keeps the archive, the map and the `best` trajectory."""
+
+    def __init__(self, config: ExploreSettings, pool: JobPool) -> None:
         self.config, self.pool = config, pool
         self.random = np.random.default_rng(config.seed)
-        self.archive, self.atlas, self.lessons = Archive(), Atlas(), Lessons(config)
+        self.archive, self.room_map = Archive(), RoomMap()
         self.replayer = Replayer(pool.rig.game, bool(config.restore))
-        self.best: Route | None = None
+        self.best: Trajectory | None = None
         self.steps = dict.fromkeys(("exploring", "returning", "shortening", "rehearsing"), 0)
-        self.rounds = self.dropped = 0
-        self.scores = Scores()
-        self._with_state: deque[Route] = deque()
+        self.rounds = self.dropped = self._entries_kept = 0
+        self._rollouts: list[Rollout | None] = [None] * config.num_envs
+        self._with_state: deque[Trajectory] = deque()
         self._base = np.frombuffer(pool.rig.game.story.data, np.uint8, pool.rig.game.story.static)
 
     @property
     def env_steps(self) -> int:
+        """Every command that has been played, for any purpose."""
         return sum(self.steps.values())
-
-    def reset(self) -> None:
-        self._excursions: list[Excursion | None] = [None] * self.config.num_envs
 
     def step(self, room_for: int) -> list[dict[str, Any]]:
         """One move in each environment. Returns a record of each episode that ended.
@@ -66,164 +82,170 @@ class Explorer:
         self._limit, self.rounds = self.env_steps + room_for, self.rounds + 1
         if self.best and self.best.settled < self.best.moves and not self.best.superseded:
             self._shortened(self.best, keep_things=False)
-        excursions = [own or self._begin() for own in self._excursions]
-        results = self.pool.run([self._job(env, own) for env, own in enumerate(excursions)])
+        rollouts = [rollout or self._begin() for rollout in self._rollouts]
+        results = self.pool.run([self._job(env, rollout) for env, rollout in enumerate(rollouts)])
+        if len(self.pool.rig.memory.entries) > self._entries_kept + _ENTRIES_BETWEEN_PRUNINGS:
+            self.pool.change_memory(Memory.prune, *_KEPT)
+            self._entries_kept = len(self.pool.rig.memory.entries)
         ended = []
-        for env, (excursion, result) in enumerate(zip(excursions, results, strict=True)):
-            goes_on = self._arrive(excursion, result)
-            self._excursions[env] = excursion if goes_on else None
+        for env, (rollout, result) in enumerate(zip(rollouts, results, strict=True)):
+            goes_on = self._arrive(rollout, result)
+            self._rollouts[env] = rollout if goes_on else None
             ended += [] if goes_on else [self._end(result)]
         return ended
 
     def forget(self, game_seed: int, commands: tuple[str, ...]) -> None:
-        """Drops every route that begins like this."""
+        """Drops every trajectory that begins like this."""
 
-        def is_lost(route: Route) -> bool:
-            return route.game_seed == game_seed and route.commands[: len(commands)] == commands
+        def is_lost(trajectory: Trajectory) -> bool:
+            return trajectory.game_seed == game_seed and trajectory.commands[: len(commands)] == commands
 
         self.archive.forget(is_lost)
         self.dropped += 1
-        self._excursions = [None if own and is_lost(own.route) else own for own in self._excursions]
-        self.best = max(self.archive.kept_routes(), key=lambda route: route.rank, default=Route(game_seed))
+        self._rollouts = [None if going and is_lost(going.trajectory) else going for going in self._rollouts]
+        self.best = max(
+            self.archive.kept_trajectories(), key=lambda trajectory: trajectory.rank, default=Trajectory(game_seed)
+        )
 
-    def odds(self, excursion: Excursion, result: Result, sight: Sight, situation: np.ndarray) -> np.ndarray:
-        return novelty.appeal(self.archive, sight, situation, excursion.route.score, excursion.had)
+    def search_thoroughly(self, view: View) -> None:
+        """Tries every command in a state, to correct what the search wrongly trusts."""
+        if isinstance(self.pool.rig.search, FastSearch):
+            self.pool.rig.search(view, thorough=True)
+        self.pool.change_memory(Memory.commit, self.pool.rig.memory.take_pending())
+
+    def odds(self, rollout: Rollout, result: Result, outlook: Outlook, situation: np.ndarray) -> np.ndarray:
+        """The odds [A] of choosing each valid command."""
+        return novelty.appeal(self.archive, outlook, situation, rollout.trajectory.score, rollout.had)
 
     def statistics(self) -> dict[str, Any]:
+        """The figures that `explore` adds to each line of metrics."""
         return {
-            **self.scores.statistics(),
             "route_moves": self.best.moves if self.best else 0,
             "routes_dropped": self.dropped,
-            "rooms": len(self.atlas.titles),
+            "rooms": len(self.room_map.titles),
             **{f"steps_{name}": count for name, count in self.steps.items()},
-            "vocabulary": len(self.lessons.memory.store.word_ids),
-            **self.lessons.memory.store.counts,
-            **self.pool.faults,
         }
 
     def state_dict(self) -> dict[str, Any]:
         """A snapshot between steps, of arrays and JSON values."""
-        walking = [own.route for own in self._excursions if own]
+        walking = [rollout.trajectory for rollout in self._rollouts if rollout]
         best = [] if self.best is None else [self.best]
-        routes = list(dict.fromkeys([*self.archive.kept_routes(), *best, *walking]))
-        numbers = {route: number for number, route in enumerate(routes)}
+        trajectories = list(dict.fromkeys([*self.archive.kept_trajectories(), *best, *walking]))
+        numbers = {trajectory: number for number, trajectory in enumerate(trajectories)}
         return {
-            **self.lessons.state_dict(),
-            "pool": self.pool.state_dict(),
+            "pool": self.pool.state_dict() | {"entries_kept": self._entries_kept},
             "random": self.random.bit_generator.state,
-            "routes": routes_as_arrays(routes),
+            "trajectories": trajectories_as_arrays(trajectories),
             "archive": self.archive.state_dict(numbers),
-            "atlas": self.atlas.as_json(),
-            "best": [numbers[route] for route in best],
-            "excursions": [
-                own and vars(own) | {"route": numbers[own.route], "had": sorted(own.had)} for own in self._excursions
-            ],
-            **self.scores.state_dict(),
+            "map": self.room_map.as_json(),
+            "best": [numbers[trajectory] for trajectory in best],
+            "rollouts": [rollout and rollout.to_json(numbers) for rollout in self._rollouts],
             "steps": dict(self.steps),
             "rounds": self.rounds,
             "dropped": self.dropped,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        routes = routes_from_arrays(state["routes"])
-        self.lessons.load_state_dict(state)
+        """Takes up a state that `state_dict` gave."""
+        trajectories = trajectories_from_arrays(state["trajectories"])
         self.pool.load_state_dict(state["pool"])
         self.random.bit_generator.state = state["random"]
-        self.archive.load_state_dict(state["archive"], routes)
-        self.atlas.load(state["atlas"])
-        self.best = next((routes[number] for number in state["best"]), None)
-        self._excursions = [
-            own and Excursion(**own | {"route": routes[own["route"]], "had": set(own["had"]), "is_placed": False})
-            for own in state["excursions"]
-        ]
+        self.archive.load_state_dict(state["archive"], trajectories)
+        self.room_map.load(state["map"])
+        self.best = next((trajectories[number] for number in state["best"]), None)
+        self._rollouts = [saved and Rollout.from_json(saved, trajectories) for saved in state["rollouts"]]
         self.steps, self.rounds, self.dropped = state["steps"], state["rounds"], state["dropped"]
-        self.scores.load_state_dict(state)
+        self._entries_kept = state["pool"]["entries_kept"]
 
-    def _begin(self) -> Excursion:
+    def _begin(self) -> Rollout:
         if not self.archive.cells:
-            return Excursion(Route(self.pool.draw_seed(self.random)), patience=_PATIENCE)
-        route, reason = self.archive.pick(self.random)
-        if route.moves - route.settled >= _LONG and not route.superseded:
-            route = self._shortened(route, keep_things=True, reason=reason)
-        returning = 0 if self.config.restore else route.moves
+            return Rollout(Trajectory(self.pool.draw_seed(self.random)), patience=_PATIENCE)
+        trajectory, reason = self.archive.pick(self.random)
+        if trajectory.moves - trajectory.settled >= _LONG and not trajectory.superseded:
+            trajectory = self._shortened(trajectory, keep_things=True, reason=reason)
+        returning = 0 if self.config.restore else trajectory.moves
         self.steps["returning"] += returning
         # A dear return earns a longer stay.
-        return Excursion(route, patience=_PATIENCE + returning // 2)
+        return Rollout(trajectory, patience=_PATIENCE + returning // 2)
 
-    def _job(self, env: int, excursion: Excursion) -> Job:
-        route = excursion.route
-        if excursion.is_placed:
-            return Job(env, command=excursion.command)
-        if route.state:
-            return Job(env, route.state.restored(), command=excursion.command)
-        return Job(env, game_seed=route.game_seed, history=route.commands, command=excursion.command)
+    def _job(self, env: int, rollout: Rollout) -> Job:
+        trajectory, job = rollout.trajectory, Job(env, command=rollout.command, look_ahead=True)
+        if rollout.is_placed:
+            return job
+        if trajectory.state:
+            return job._replace(state=trajectory.state.restored())
+        return job._replace(game_seed=trajectory.game_seed, history=trajectory.commands)
 
-    def _arrive(self, excursion: Excursion, result: Result) -> bool:
-        """Takes in a result and chooses the next command. Returns whether the excursion goes on."""
-        assert result.scouted
-        (state, sight), archive, old = result.scouted, self.archive, excursion.route
-        self.steps["exploring"] += excursion.command is not None
+    def _arrive(self, rollout: Rollout, result: Result) -> bool:
+        """Takes in a result and chooses the next command. Returns whether the rollout goes on."""
+        assert result.lookahead
+        (state, outlook), archive, old = result.lookahead, self.archive, rollout.trajectory
+        self.steps["exploring"] += rollout.command is not None
         if state.halted:
             return False
-        situation = archive.situation(sight.room, sight.traits)
-        commands = old.commands if excursion.command is None else (*old.commands, excursion.command)
-        route = Route(old.game_seed, commands, state.view.score, state.terminated, old.settled)
-        if excursion.command is not None:
-            excursion.patience -= 1
-            if archive.gain(np.setdiff1d(situation, excursion.holds)) or route.score > old.score:
-                excursion.patience = max(excursion.patience, _PATIENCE)
-        self._keep(route, state, sight, situation)
+        situation = archive.situation(outlook.room, outlook.features)
+        commands = old.commands if rollout.command is None else (*old.commands, rollout.command)
+        trajectory = Trajectory(old.game_seed, commands, state.view.score, state.terminated, old.settled)
+        if rollout.command is not None:
+            rollout.patience -= 1
+            if archive.gain(np.setdiff1d(situation, rollout.holds)) or trajectory.score > old.score:
+                rollout.patience = max(rollout.patience, _PATIENCE)
+        self._keep(trajectory, state, outlook, situation)
         if state.terminated:
             return False
-        name = self.pool.rig.game.objects.short_names[sight.room] or state.view.look
-        self.atlas.note(excursion.room, excursion.command, sight.room, name)
-        if result.truncated or excursion.patience <= 0 or not sight.previews:
+        name = self.pool.rig.game.objects.short_names[outlook.room] or state.view.look
+        self.room_map.note(rollout.room, rollout.command, outlook.room, name)
+        if result.truncated or rollout.patience <= 0 or not outlook.previews:
             return False
-        excursion.route, excursion.room, excursion.is_placed = route, sight.room, True
-        excursion.holds = situation.tolist()
-        excursion.had.update(excursion.holds)
-        odds = self.odds(excursion, result, sight, situation)
-        excursion.command = sys.intern(result.observed[1]["valid_actions"][draw(self.random, odds)])
+        rollout.trajectory, rollout.room, rollout.is_placed = trajectory, outlook.room, True
+        rollout.holds = situation.tolist()
+        rollout.had.update(rollout.holds)
+        odds = self.odds(rollout, result, outlook, situation)
+        rollout.command = sys.intern(result.observed[1]["valid_actions"][draw(self.random, odds)])
         return True
 
-    def _keep(self, route: Route, state: GameState, sight: Sight, situation: np.ndarray) -> None:
-        if self.best is None or route.rank > self.best.rank:
-            self.best = route
-            self.scores.see(route.score)
-        if not route.ends and route.moves < (self.config.max_moves or 0):
-            for preview in filter(None, sight.previews):
+    def _keep(self, trajectory: Trajectory, state: GameState, outlook: Outlook, situation: np.ndarray) -> None:
+        if self.best is None or trajectory.rank > self.best.rank:
+            self.best = trajectory
+        if not trajectory.ends and trajectory.moves < (self.config.max_moves or 0):
+            for preview in filter(None, outlook.previews):
                 self.archive.row(preview.room)
-            is_kept = self.archive.visit(route, sight.room, situation, novelty.unseen(self.archive, sight))
+            is_kept = self.archive.visit(trajectory, outlook.room, situation, novelty.unseen(self.archive, outlook))
             if is_kept and self.config.restore:
-                route.state = StoredState(state, self._base)
-                self._with_state.append(route)
+                trajectory.state = StoredState(state, self._base)
+                self._with_state.append(trajectory)
                 if len(self._with_state) > _MOST_STATES:
                     self._with_state.popleft().state = None
 
-    def _shortened(self, route: Route, keep_things: bool, reason: int | None = None) -> Route:
-        """A shorter route to the same score and, if `keep_things`, with what made the archive keep this one."""
+    def _shortened(self, trajectory: Trajectory, keep_things: bool, reason: int | None = None) -> Trajectory:
+        """A shorter trajectory to the same score and, if `keep_things`, with what made the archive keep this one."""
         if self.steps["shortening"] > _SHORTENING_SHARE * self.env_steps or self.env_steps >= self._limit:
-            return route
-        traits_of, replayer, before = self.pool.rig.foresight.traits, self.replayer, self.replayer.steps
-        stops = replayer.trail(route, route.settled)
-        wanted = self.archive.essentials(traits_of(stops[-1].snapshot.ram), reason) if keep_things else set()
+            return trajectory
+        features_of, replayer, before = self.pool.rig.lookahead.features, self.replayer, self.replayer.steps
+        waypoints = replayer.trail(trajectory, trajectory.settled)
+        wanted = self.archive.essentials(features_of(waypoints[-1].snapshot.ram), reason) if keep_things else set()
 
-        def keeps(stop: Stop) -> bool:
-            return stop.score >= route.score and stop.ends == route.ends and wanted <= traits_of(stop.snapshot.ram)
+        def keeps(waypoint: Waypoint) -> bool:
+            return (
+                waypoint.score >= trajectory.score
+                and waypoint.ends == trajectory.ends
+                and wanted <= features_of(waypoint.snapshot.ram)
+            )
 
-        stops = replayer.shorten(stops, keeps, min(_MOST_FOR_ONE_SHORTENING, self._limit - self.env_steps))
+        waypoints = replayer.shorten(waypoints, keeps, min(_MOST_FOR_ONE_SHORTENING, self._limit - self.env_steps))
         self.steps["shortening"] += replayer.steps - before
-        commands = (*route.commands[: route.settled], *(stop.command for stop in stops[1:]))
-        shorter = Route(route.game_seed, commands, stops[-1].score, route.ends, settled=len(commands))
-        route.superseded = True
-        sight = Sight(stops[-1].room, traits_of(stops[-1].snapshot.ram), ())
+        commands = (*trajectory.commands[: trajectory.settled], *(waypoint.command for waypoint in waypoints[1:]))
+        shorter = Trajectory(
+            trajectory.game_seed, commands, waypoints[-1].score, trajectory.ends, settled=len(commands)
+        )
+        trajectory.superseded = True
+        outlook = Outlook(waypoints[-1].room, features_of(waypoints[-1].snapshot.ram), ())
         if not keep_things:
-            self.archive.mark_needed(sight.traits - traits_of(stops[0].snapshot.ram))
-        self._keep(shorter, replayer.state_at(stops[-1], shorter), sight, self.archive.situation(*sight[:2]))
+            self.archive.mark_needed(outlook.features - features_of(waypoints[0].snapshot.ram))
+        self._keep(shorter, replayer.state_at(waypoints[-1], shorter), outlook, self.archive.situation(*outlook[:2]))
         return shorter
 
     def _end(self, result: Result) -> dict[str, Any]:
         info = result.observed[1]
-        self.scores.end_episode(info["score"])
         counts = {name: info[name] for name in ("score", "moves", "halted", "game_seed")}
         return {"env_steps": self.env_steps, "terminated": result.terminated, **counts}

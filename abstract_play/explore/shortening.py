@@ -1,17 +1,17 @@
-"""Cuts loops and idle commands out of a route. Only a replay shows whether a cut is safe: timers and chance count."""
+"""Cuts loops and idle commands out of a trajectory. Timers and chance count, so a replay must confirm each cut."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from abstract_play.explore.routes import Route
-from abstract_play.games.emulator import Emulator, Snapshot
-from abstract_play.games.game import Game
+from abstract_play.explore.trajectories import Trajectory
+from abstract_play.games.machine.emulator import Emulator, Snapshot
+from abstract_play.games.machine.game import Game
 from abstract_play.games.state import GameState
 
 
-class Stop(NamedTuple):
+class Waypoint(NamedTuple):
     """Where a command leads."""
 
     command: str
@@ -20,11 +20,11 @@ class Stop(NamedTuple):
     room: int
     score: int
     ends: bool
-    changes: bool  # the world differs from that of the stop before
+    changes: bool  # the world differs from that of the waypoint before
 
 
 class Replayer:
-    """Plays routes with no search for valid commands, and counts its steps."""
+    """Plays trajectories with no search for valid commands, and counts its steps."""
 
     def __init__(self, game: Game, restore: bool) -> None:
         self._game, self._restore, self._emulator = game, restore, Emulator(game.story.data)
@@ -32,50 +32,58 @@ class Replayer:
         self._world_bits = game.world_mask[self._world]
         self.steps = 0
 
-    def trail(self, route: Route, first: int = 0) -> list[Stop]:
-        """The stops of a route, beginning with the one after `first` commands."""
-        self._seed, self._prefix = route.game_seed, route.commands[:first]
-        stops = [self._stop("", self._replay(self._prefix), None)]
+    def trail(self, trajectory: Trajectory, first: int = 0) -> list[Waypoint]:
+        """The waypoints of a trajectory, beginning with the one after `first` commands."""
+        self._seed, self._prefix = trajectory.game_seed, trajectory.commands[:first]
+        waypoints = [self._waypoint("", self._replay(self._prefix), None)]
         # The state after the prefix could have been restored. Replaying it saves keeping that state.
-        self.steps += route.moves - first * self._restore
-        for command in route.commands[first:]:
-            stops.append(self._stop(command, self._emulator.run(command), stops[-1]))
-        return stops
+        self.steps += trajectory.moves - first * self._restore
+        for command in trajectory.commands[first:]:
+            waypoints.append(self._waypoint(command, self._emulator.run(command), waypoints[-1]))
+        return waypoints
 
-    def shorten(self, stops: list[Stop], keeps: Callable[[Stop], bool], allowance: int) -> list[Stop]:
-        """Shortens the latest trail, to a stop that `keeps` accepts. Tries no new cut after `allowance` steps."""
+    def shorten(self, waypoints: list[Waypoint], keeps: Callable[[Waypoint], bool], allowance: int) -> list[Waypoint]:
+        """Shortens the latest trail, to a waypoint that `keeps` accepts. Tries no new cut after `allowance` steps."""
         limit, start = self.steps + allowance, 0
 
-        def first_cut(ends: list[int]) -> list[Stop] | None:
-            cuts = (self._cut(stops, start, end, keeps) for end in ends if self.steps < limit)
+        def first_cut(ends: list[int]) -> list[Waypoint] | None:
+            cuts = (self._cut(waypoints, start, end, keeps) for end in ends if self.steps < limit)
             return next((cut for cut in cuts if cut), None)
 
-        while start < len(stops) - 1:  # Long loops first, which are cheap to try and save the most.
-            shorter = first_cut([end for end in _loops(stops, start)[:-3:-1] if end > start + 2])
-            stops, start = (shorter, start) if shorter else (stops, start + 1)
-        for start in reversed(range(len(stops) - 1)):  # From the end, a `drop` goes before the `take` that it needs.
-            stops = first_cut(_loops(stops, start)[:2]) or stops
-        return stops
+        while start < len(waypoints) - 1:  # Long loops first, which are cheap to try and save the most.
+            shorter = first_cut([end for end in _loops(waypoints, start)[:-3:-1] if end > start + 2])
+            waypoints, start = (shorter, start) if shorter else (waypoints, start + 1)
+        for start in reversed(
+            range(len(waypoints) - 1)
+        ):  # From the end, a `drop` goes before the `take` that it needs.
+            waypoints = first_cut(_loops(waypoints, start)[:2]) or waypoints
+        return waypoints
 
-    def state_at(self, stop: Stop, route: Route) -> GameState:
-        self._emulator.restore(stop.snapshot)
+    def state_at(self, waypoint: Waypoint, trajectory: Trajectory) -> GameState:
+        """The game's state at a waypoint, which is the end of `trajectory`."""
+        self._emulator.restore(waypoint.snapshot)
         return GameState(
-            self._game.file.sha256, route.game_seed, route.moves, self._game.view(self._emulator, stop.text)
+            self._game.file.sha256,
+            trajectory.game_seed,
+            trajectory.moves,
+            self._game.view(self._emulator, waypoint.text),
         )
 
-    def _cut(self, stops: list[Stop], start: int, end: int, keeps: Callable[[Stop], bool]) -> list[Stop] | None:
+    def _cut(
+        self, waypoints: list[Waypoint], start: int, end: int, keeps: Callable[[Waypoint], bool]
+    ) -> list[Waypoint] | None:
         """The trail without the commands that lead from `start` to `end`, if it still arrives."""
-        kept = stops[: start + 1]
+        kept = waypoints[: start + 1]
         self._return_to(kept)
-        for old in stops[end + 1 :]:
+        for old in waypoints[end + 1 :]:
             self.steps += 1
             if kept[-1].ends or self._game.sandbox.is_fatal(kept[-1].snapshot, old.command):
                 return None
-            new = self._stop(old.command, self._emulator.run(old.command), kept[-1])
+            new = self._waypoint(old.command, self._emulator.run(old.command), kept[-1])
             if new.room != old.room or self._emulator.halted:
                 return None
             if old.changes and not new.changes:
-                # It would not be a valid command now, so the route must do without it.
+                # It would not be a valid command now, so the trajectory must do without it.
                 if not self._restore:
                     return None
                 self._return_to(kept)
@@ -83,31 +91,31 @@ class Replayer:
                 kept.append(new)
         return kept if keeps(kept[-1]) else None
 
-    def _return_to(self, stops: Sequence[Stop]) -> None:
+    def _return_to(self, waypoints: Sequence[Waypoint]) -> None:
         if self._restore:
-            self._emulator.restore(stops[-1].snapshot)
+            self._emulator.restore(waypoints[-1].snapshot)
         else:
-            self._replay(commands := (*self._prefix, *(stop.command for stop in stops[1:])))
+            self._replay(commands := (*self._prefix, *(waypoint.command for waypoint in waypoints[1:])))
             self.steps += len(commands)
 
     def _replay(self, commands: Sequence[str]) -> str:
         return [self._emulator.start(self._seed), *map(self._emulator.run, commands)][-1]
 
-    def _stop(self, command: str, text: str, before: Stop | None) -> Stop:
+    def _waypoint(self, command: str, text: str, before: Waypoint | None) -> Waypoint:
         game, emulator = self._game, self._emulator
         snapshot = emulator.snapshot()
         earlier = before.snapshot if before else snapshot
-        now, then = (np.frombuffer(own.ram, np.uint8)[self._world] for own in (snapshot, earlier))
+        now, then = (np.frombuffer(machine.ram, np.uint8)[self._world] for machine in (snapshot, earlier))
         changes = bool(((now ^ then) & self._world_bits).any())
         room, score = game.room(snapshot.ram), game.rules.score(emulator)
-        return Stop(command, text, snapshot, room, score, game.rules.ended(emulator, text), changes)
+        return Waypoint(command, text, snapshot, room, score, game.rules.ended(emulator, text), changes)
 
 
-def _loops(stops: Sequence[Stop], start: int) -> list[int]:
-    """The later stops in the same room, up to the next reward."""
+def _loops(waypoints: Sequence[Waypoint], start: int) -> list[int]:
+    """The later waypoints in the same room, up to the next reward."""
     ends = []
-    for end in range(start + 1, len(stops)):
-        if stops[end].score > stops[start].score:
+    for end in range(start + 1, len(waypoints)):
+        if waypoints[end].score > waypoints[start].score:
             break
-        ends += [end] * (stops[end].room == stops[start].room)
+        ends += [end] * (waypoints[end].room == waypoints[start].room)
     return ends

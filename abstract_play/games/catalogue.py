@@ -3,12 +3,12 @@
 import difflib
 import hashlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from abstract_play.downloads import download, user_cache, writable_cache
-from abstract_play.errors import UserError
-from abstract_play.games.story import read_story_bytes
+from abstract_play.games.machine.story import StoryFile, read_story_bytes
+from abstract_play.support.downloads import download, user_cache, writable_cache
+from abstract_play.support.errors import UserError
 
 BUNDLED = "lighthouse"
 SUITE_URL = (
@@ -18,33 +18,21 @@ SUITE_URL = (
 _HERE = Path(__file__).parent
 
 
-@dataclass(frozen=True)
-class SuiteGame:
+class _SuiteGame(NamedTuple):
     file: str
     sha256: str
 
 
-@dataclass(frozen=True)
-class StoryFile:
-    name: str
-    path: Path
-    sha256: str
-
-
 SUITE = {
-    Path(file).stem: SuiteGame(file, sha256)
+    Path(file).stem: _SuiteGame(file, sha256)
     for sha256, file in map(str.split, (_HERE / "suite.sha256").read_text().splitlines())
 }
 _SUITE_NAMES = {game.sha256: name for name, game in SUITE.items()}
 
 
-def cache_folder() -> Path:
-    return user_cache() / "games"
-
-
 def stored_path(name: str) -> Path | None:
-    """Where a suite game already lies: `$ABSTRACT_PLAY_GAMES`, then the user's cache."""
-    for folder in (os.environ.get("ABSTRACT_PLAY_GAMES"), cache_folder()):
+    """Where a suite game already lies, in `$ABSTRACT_PLAY_GAMES` or else the user's cache. None if in neither."""
+    for folder in (os.environ.get("ABSTRACT_PLAY_GAMES"), user_cache() / "games"):
         for path in sorted(Path(folder).expanduser().glob("*")) if folder else ():
             if path.name.lower() == SUITE[name].file:
                 return path
@@ -77,6 +65,6 @@ def _checked(path: Path) -> StoryFile:
     return StoryFile(_SUITE_NAMES.get(sha256, path.stem), path.resolve(), sha256)
 
 
-def _download(game: SuiteGame) -> Path:
+def _download(game: _SuiteGame) -> Path:
     remedy = "Put it in the folder that $ABSTRACT_PLAY_GAMES names."
     return download(SUITE_URL + game.file, game.sha256, writable_cache() / "games" / game.file, remedy)

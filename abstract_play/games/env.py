@@ -10,12 +10,12 @@ import gymnasium
 from gymnasium.spaces import Dict, Text
 from numpy.random import Generator
 
-from abstract_play.errors import UserError
-from abstract_play.games.emulator import MAX_COMMAND_BYTES, check_command
-from abstract_play.games.episode import ActionSet, Episode, Rig
-from abstract_play.games.memory import Memory
+from abstract_play.games.actions.memory import Memory
+from abstract_play.games.episode import ActionSet, Episode, GameWithSearch
+from abstract_play.games.machine.emulator import MAX_COMMAND_BYTES, check_command
+from abstract_play.games.startup_check import playable_story
 from abstract_play.games.state import GameState
-from abstract_play.games.vetting import playable_story
+from abstract_play.support.errors import UserError
 
 Observation = dict[str, str]
 GameSeed = int | Literal["random"] | None
@@ -50,6 +50,7 @@ class EpisodeSettings:
             )
 
     def draw_seed(self, random: Generator) -> int:
+        """The emulator's seed for a new episode."""
         if self.game_seed == "random":
             return int(random.integers(1, _MAX_SEED, endpoint=True))
         return self.default_seed if self.game_seed is None else int(self.game_seed)
@@ -75,7 +76,7 @@ class TextGame(gymnasium.Env[Observation, str]):
         require_score: bool = True,
     ) -> None:
         self.story = playable_story(game)
-        self._rig = Rig(self.story, actions, require_score)
+        self._rig = GameWithSearch(self.story, actions, require_score)
         self._settings = EpisodeSettings(max_moves, game_seed, self._rig.game.default_seed)
         self._episode = Episode(self._rig, max_moves)
         self.max_score = self._rig.game.rules.max_score
@@ -94,6 +95,7 @@ class TextGame(gymnasium.Env[Observation, str]):
         return self._observe()
 
     def step(self, action: str) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Plays any command. The reward is the change of the score."""
         check_command(action)
         reward = self._episode.advance(action)
         observation, info = self._observe()
@@ -105,6 +107,7 @@ class TextGame(gymnasium.Env[Observation, str]):
         return self._episode.state
 
     def set_state(self, state: GameState) -> tuple[Observation, dict[str, Any]]:
+        """Returns to a moment that `get_state` gave, and returns its observation and info."""
         self._episode.restore(state)
         return self._observe()
 

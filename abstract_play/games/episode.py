@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
-from abstract_play.errors import UserError
-from abstract_play.games.catalogue import StoryFile
-from abstract_play.games.emulator import HALTED_TEXT, Emulator
-from abstract_play.games.extended import ExtendedSearch
-from abstract_play.games.foresight import Foresight
-from abstract_play.games.game import Game, View
-from abstract_play.games.memory import Memory
-from abstract_play.games.reference import JerichoSearch
-from abstract_play.games.search import FastSearch
+from abstract_play.games.actions.extended import ExtendedSearch
+from abstract_play.games.actions.memory import Memory
+from abstract_play.games.actions.reference import JerichoSearch
+from abstract_play.games.actions.search import FastSearch
+from abstract_play.games.lookahead import OneStepLookahead
+from abstract_play.games.machine.emulator import HALTED_TEXT, Emulator
+from abstract_play.games.machine.game import Game, View
+from abstract_play.games.machine.story import StoryFile
 from abstract_play.games.state import GameState
+from abstract_play.support.errors import UserError
 
 ActionSet = Literal["fast", "extended", "jericho"]
 _SEARCHES: dict[str, Callable[[Game, Memory], Callable[[View], tuple[str, ...]]]] = {
@@ -23,7 +23,7 @@ _SEARCHES: dict[str, Callable[[Game, Memory], Callable[[View], tuple[str, ...]]]
 }
 
 
-class Rig:
+class GameWithSearch:
     """A game with its search, shared by the episodes of one process."""
 
     def __init__(self, story: StoryFile, actions: ActionSet, require_score: bool = True) -> None:
@@ -38,32 +38,39 @@ class Rig:
         self.search = _SEARCHES[actions](self.game, self.memory)
 
     @cached_property
-    def foresight(self) -> Foresight:
-        return Foresight(self.game, self.memory)
+    def lookahead(self) -> OneStepLookahead:
+        """The one-step lookahead, which shares the search's memory."""
+        return OneStepLookahead(self.game, self.memory)
 
 
 class Episode:
-    def __init__(self, rig: Rig, max_moves: int | None) -> None:
+    """One playthrough, whose moments are `GameState`s."""
+
+    def __init__(self, rig: GameWithSearch, max_moves: int | None) -> None:
         self._game, self._search, self._max_moves = rig.game, rig.search, max_moves
         self._emulator = Emulator(rig.game.story.data)
         self._state: GameState | None = None
 
     @property
     def state(self) -> GameState:
+        """The present moment."""
         if self._state is None:
             raise UserError("No episode has begun: call reset() first.")
         return self._state
 
     @property
     def truncated(self) -> bool:
+        """Whether the move limit or a halt has cut the episode off."""
         state = self.state
         return not state.terminated and (state.halted or state.moves >= (self._max_moves or float("inf")))
 
     def start(self, game_seed: int) -> None:
+        """Starts the story afresh."""
         text = self._emulator.start(game_seed)
         self._state = GameState(self._game.file.sha256, game_seed, 0, self._game.view(self._emulator, text))
 
     def restore(self, state: GameState) -> None:
+        """Returns to a moment of any episode of this story."""
         if not (isinstance(state, GameState) and state.is_of(self._game)):
             raise UserError(f"That is not a state of {self._game.file.name}.")
         if self._state is None or self._state.game_seed != state.game_seed:
@@ -101,6 +108,7 @@ class Episode:
         return 0.0
 
     def observe(self, *, search: bool = True) -> tuple[dict[str, str], dict[str, Any]]:
+        """The observation and its info. Without `search`, the only valid command is `wait`."""
         state = self.state
         view = state.view
         return {"text": view.text, "look": view.look, "inventory": view.inventory}, {

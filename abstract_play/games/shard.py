@@ -1,12 +1,12 @@
-"""Some of a pool's episodes, and the program that serves them in a worker process."""
+"""The episodes that one process of a pool holds, and the jobs that it does on them."""
 
-from multiprocessing.connection import Connection
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from abstract_play.games.catalogue import StoryFile
-from abstract_play.games.episode import ActionSet, Episode, Rig
-from abstract_play.games.foresight import Sight
-from abstract_play.games.memory import Fact, Pruning
+from abstract_play.games.actions.memory import Fact
+from abstract_play.games.episode import ActionSet, Episode, GameWithSearch
+from abstract_play.games.lookahead import Outlook
+from abstract_play.games.machine.story import StoryFile
 from abstract_play.games.state import GameState
 
 
@@ -21,10 +21,12 @@ class Job(NamedTuple):
     halt: bool = False  # or give it up, as it kills the worker,
     next_seed: int = 0  # and if that ends the episode, start the next with this seed.
     observe: bool = True  # False asks for the state in place of an observation
-    scout: bool = False  # True adds the state and its sight, and starts no next episode
+    look_ahead: bool = False  # True adds the state and its outlook, and starts no next episode
 
 
 class Result(NamedTuple):
+    """What a job led to."""
+
     observed: Any  # (observation, info), or a GameState
     final: Any = None  # the same for the episode that ended
     reward: float = 0.0
@@ -32,15 +34,23 @@ class Result(NamedTuple):
     truncated: bool = False
     facts: tuple[Fact, ...] = ()
     halted_probes: int = 0
-    scouted: tuple[GameState, Sight] | None = None
+    lookahead: tuple[GameState, Outlook] | None = None
 
 
 class Shard:
+    """Some of a pool's episodes, which share one game and its search."""
+
     def __init__(self, story: StoryFile, actions: ActionSet, max_moves: int | None) -> None:
-        self.rig, self._max_moves = Rig(story, actions), max_moves
+        self.rig, self._max_moves = GameWithSearch(story, actions), max_moves
         self._episodes: dict[int, Episode] = {}
 
-    def run(self, job: Job) -> Result:
+    def run(self, changes: Sequence[tuple], jobs: Sequence[Job]) -> list[Result]:
+        """Applies `changes` to the search's memory, each a method with its arguments, and then does the jobs."""
+        for method, *arguments in changes:
+            method(self.rig.memory, *arguments)
+        return list(map(self._run, jobs))
+
+    def _run(self, job: Job) -> Result:
         if job.env not in self._episodes:
             self._episodes[job.env] = Episode(self.rig, self._max_moves)
         episode, game = self._episodes[job.env], self.rig.game
@@ -56,29 +66,17 @@ class Shard:
         if job.command is not None:
             reward = episode.halt() if job.halt else episode.advance(job.command)
             result = Result(None, None, reward, episode.state.terminated, episode.truncated)
-            if (result.terminated or result.truncated) and not job.scout:
+            if (result.terminated or result.truncated) and not job.look_ahead:
                 result = result._replace(final=episode.observe(search=not job.halt))
                 episode.start(job.next_seed)
-        observed = episode.observe(search=not (job.scout and episode.state.is_over))
-        if job.scout:
+        observed = episode.observe(search=not (job.look_ahead and episode.state.is_over))
+        if job.look_ahead:
             commands = () if episode.state.is_over else observed[1]["valid_actions"]
-            result = result._replace(scouted=(episode.state, self.rig.foresight.see(episode.state.view, commands)))
+            result = result._replace(
+                lookahead=(episode.state, self.rig.lookahead.outlook(episode.state.view, commands))
+            )
         return result._replace(
             observed=observed,
             facts=tuple(self.rig.memory.take_pending()),
             halted_probes=game.halted_probes - halted_probes,
         )
-
-
-def serve(connection: Connection) -> None:
-    shard = Shard(*connection.recv())
-    while True:
-        forget, batches, jobs = connection.recv()
-        if forget:
-            shard.rig.memory.clear()
-        for batch in batches:
-            if isinstance(batch, Pruning):
-                shard.rig.memory.prune(*batch)
-            else:
-                shard.rig.memory.commit(batch)
-        connection.send([shard.run(job) for job in jobs])

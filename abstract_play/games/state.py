@@ -5,9 +5,9 @@ import zlib
 from base64 import b64decode, b64encode
 from typing import Any, NamedTuple
 
-from abstract_play.errors import UserError
-from abstract_play.games.emulator import Snapshot
-from abstract_play.games.game import Game, View
+from abstract_play.games.machine.emulator import Snapshot
+from abstract_play.games.machine.game import Game, View
+from abstract_play.support.errors import UserError
 
 
 class GameState(NamedTuple):
@@ -22,9 +22,11 @@ class GameState(NamedTuple):
 
     @property
     def is_over(self) -> bool:
+        """Whether the game has ended or the emulator has halted."""
         return self.terminated or self.halted
 
     def is_of(self, game: Game) -> bool:
+        """Whether this is a sound state of that game."""
         return self.story_sha256 == game.file.sha256 and self.view.snapshot.fits(game.story)
 
     def to_json(self) -> str:
@@ -33,6 +35,7 @@ class GameState(NamedTuple):
 
     @classmethod
     def from_json(cls, text: str) -> "GameState":
+        """The inverse of `to_json`. Any other text is refused."""
         try:
             sha256, seed, moves, (machine, *shown), *flags = json.loads(text, object_hook=_unzipped)
             snapshot = Snapshot(*machine)._replace(random=tuple(machine[-2]))

@@ -10,15 +10,14 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "Config": "config",
-    "Goal": "goals",
-    "HintTask": "env",
-    "Task": "goals",
-    "TaskPool": "pool",
-    "find_task": "tasks",
-    "initialise": "training",
-    "train": "training",
-    "train_together": "training",
+    "Config": "hints.config",
+    "Goal": "hints.goals",
+    "HintTask": "hints.env",
+    "Task": "hints.goals",
+    "TaskPool": "hints.pool",
+    "find_task": "hints.tasks",
+    "train": "runs.training",
+    "train_together": "runs.training",
 }
 __all__ = list(_HOMES)
 
@@ -26,4 +25,4 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"abstract_play.{_HOMES[name]}"), name)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abstract_play.errors import UserError
 from abstract_play.hints import data
 from abstract_play.hints.words import plain
+from abstract_play.support.errors import UserError
 
 CLIP_FRAMES, FRAMES_BETWEEN_CLIPS = 150, 50
 # The number of rows and a checksum of what they say, so that a file which was only saved differently still passes.
@@ -76,6 +76,7 @@ class Clips(NamedTuple):
 
 
 def read_clips() -> Clips:
+    """Reads and checks the authors' two text files."""
     played = _rows(data.ACTIONS_FILE, lambda text: " ".join(re.findall(r"\d+", text)))
     written = _rows(data.DESCRIPTIONS_FILE, plain)
     indices = {clip: index for index, (clip, _) in enumerate(played)}
@@ -86,6 +87,7 @@ def read_clips() -> Clips:
 
 
 def fingerprint(rows: list[Any]) -> tuple[int, str]:
+    """The number of rows, and a checksum of what they say."""
     return len(rows), hashlib.sha256(repr(rows).encode()).hexdigest()
 
 

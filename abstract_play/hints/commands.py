@@ -1,4 +1,4 @@
-"""The `abstract-play hints` commands. Each returns what to print, and imports the rest only when it runs."""
+"""ExtLang and SSI on Montezuma's Revenge."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,47 +9,37 @@ from typing import Annotated, Any
 import tyro
 
 from abstract_play.hints.config import Config, Training
+from abstract_play.hints.console import require_extra
+from abstract_play.hints.goals import GOALS
+from abstract_play.hints.ppo.settings import Ppo
+from abstract_play.hints.tasks import HINTS_PER_GOAL, find_task, goal_number
+from abstract_play.runs.allocator import reuse_freed_memory
+from abstract_play.runs.settings import Settings
+from abstract_play.runs.training import train
+from abstract_play.support.flags import grouped_command
 
 
-@dataclass(frozen=True)
-class Train(Config):
-    """Train a policy on one task, or resume a run. R, H and SSI's policy are trained and cached if they are missing."""
+def _train(**settings: Any) -> str:
+    """Train a policy on one task, by default for 500,000 steps, or resume a run.
 
-    def run(self) -> str:
-        from abstract_play.hints.training import train
-
-        summary = train(Config(**vars(self)))
-        if "env_steps" not in summary:
-            return f"{summary['out']}: not started in the time allowed. The same command goes on."
-        line = f"{_steps(summary)} {summary['successes']:,} of {summary['episodes']:,} episodes reached the goal"
-        line += f" ({summary['success_rate']:.1%}). Hints: {summary['hint_source']}."
-        if summary["reading"]:
-            line += f" Reading of the goal: {summary['reading']}."
-        if summary["ssi_steps"]:
-            line += f" Before that, {summary['ssi_steps']:,} steps of SSI with hints from {summary['ssi_hint_source']}."
-        return line
+    R, H and SSI's policy are trained and cached if they are missing.
+    """
+    result = train(Config(**settings))
+    return "\n".join(map(_describe, result.get("runs", [result])))
 
 
-@dataclass(frozen=True)
-class Ssi(Training):
+def _ssi(**settings: Any) -> str:
     """Train SSI's initial policy, in the cache. `train` uses it if --ssi-steps, --ssi-seed and the settings match."""
-
-    def run(self) -> str:
-        from abstract_play.hints.training import initialise
-
-        summary = initialise(Training(**vars(self)))
-        if "env_steps" not in summary:
-            return f"{summary['out']}: not started in the time allowed."
-        return f"{_steps(summary)} Hints: {summary['hint_source']}."
+    return _describe(train(Training(**settings)))
 
 
 @dataclass(frozen=True)
-class Reward:
+class _Reward:
     """Train R on people's descriptions unless it is cached, and print its accuracy."""
 
     def run(self) -> str:
         with _stage():
-            from abstract_play.hints.reward import reward_model
+            from abstract_play.hints.reward_model.model import reward_model
 
             summary = reward_model().summary
         return "\n".join(
@@ -60,7 +50,7 @@ class Reward:
 
 
 @dataclass(frozen=True)
-class Writer:
+class _Writer:
     """Train H unless it is cached, and print its perplexity."""
 
     frames: Path | None = None
@@ -72,12 +62,12 @@ class Writer:
 
     def run(self) -> str:
         with _stage():
+            from abstract_play.hints.generator.model import generator_model
             from abstract_play.hints.pictures import check_target, draw_hints
-            from abstract_play.hints.writer import writer_model
 
             if self.picture:
                 check_target(self.picture, ".png")
-            model = writer_model(self.frames)
+            model = generator_model(self.frames)
             if self.picture:
                 draw_hints(model, self.picture, self.states)
         return (
@@ -88,23 +78,20 @@ class Writer:
 
 
 @dataclass(frozen=True)
-class Tasks:
+class _Tasks:
     """List the 45 tasks, or check a task file."""
 
     file: Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="TASK")] = None
     """A task file, or a goal's number."""
 
     def run(self) -> str:
-        from abstract_play.hints.goals import GOALS
-        from abstract_play.hints.tasks import HINTS_PER_GOAL, find_task, goal_number
-
         hints = range(1, HINTS_PER_GOAL + 1) if self.file is None or goal_number(self.file) else [1]
         tasks = [find_task(name, hint) for name in (GOALS if self.file is None else [self.file]) for hint in hints]
         return "\n".join(f"{task.name:<13} {task.goal}: {task.hint}" for task in tasks)
 
 
 @dataclass(frozen=True)
-class Gif:
+class _Gif:
     """Play an episode with a run's latest policy, and save it as a GIF."""
 
     folder: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="DIR")]
@@ -123,16 +110,27 @@ class Gif:
         return f"{out}: {'reached' if episode['success'] else 'missed'} the goal in {episode['moves']} steps."
 
 
-COMMANDS = {"train": Train, "reward": Reward, "writer": Writer, "ssi": Ssi, "tasks": Tasks, "gif": Gif}
+_GROUPS = {Settings: "running", Training: "episode", Ppo: "ppo"}
+COMMANDS = {"train": grouped_command(_train, {Config: "tasks"} | _GROUPS), "reward": _Reward, "writer": _Writer}
+COMMANDS |= {"ssi": grouped_command(_ssi, _GROUPS), "tasks": _Tasks, "gif": _Gif}
 
 
 @contextmanager
 def _stage() -> Iterator[None]:
-    from abstract_play.hints.training import prepared_process
+    from abstract_play.runs.compile_cache import compile_cache
 
-    with prepared_process():
+    require_extra()
+    with compile_cache(), reuse_freed_memory():
         yield
 
 
-def _steps(summary: dict[str, Any]) -> str:
-    return f"{summary['out']}: {summary['env_steps']:,} of {summary['steps']:,} steps in {summary['seconds']:.0f} s."
+def _describe(summary: dict[str, Any]) -> str:
+    if "env_steps" not in summary:
+        return f"{summary['out']}: not started in the time allowed. The same command goes on."
+    line = "{out}: {env_steps:,} of {steps:,} steps in {seconds:.0f} s."
+    line += " {successes:,} of {episodes:,} episodes reached the goal ({success_rate:.1%})." * ("hint" in summary)
+    line += " Hints: {hint_source}." + " Reading of the goal: {reading}." * bool(summary["reading"])
+    line += " Before that, {ssi_steps:,} steps of SSI with hints from {ssi_hint_source}." * bool(
+        summary.get("ssi_steps")
+    )
+    return line.format(**summary)

@@ -1,81 +1,30 @@
-"""Every setting of a run. Importing this module imports neither JAX nor NumPy."""
+"""The settings of a run on a task, and of SSI before it. JAX is imported only by the methods that need it."""
 
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from abstract_play.errors import UserError
-from abstract_play.runs.settings import check_fields
+from abstract_play.hints import data
+from abstract_play.hints.console import require_extra
+from abstract_play.hints.goals import Task
+from abstract_play.hints.ppo.settings import Ppo
+from abstract_play.hints.tasks import find_task, goal_number
+from abstract_play.runs.agent import Agent
+from abstract_play.runs.folder import RunFolder
+from abstract_play.runs.run import Run
+from abstract_play.runs.settings import Problem, Settings
+from abstract_play.support.errors import UserError
 
 Method = Literal["ppo", "extlang", "ssi", "shuffled"]
-# These may change when a run is resumed. Every other setting makes it a different run.
-PER_CALL = {"steps", "minutes", "out", "frames", "workers", "checkpoint_minutes", "compile_cache", "progress"}
-_MOST_STEPS_IN_A_ROLLOUT = 2**16
-_RANGES = {
-    "seed": (0, 2**32 - 1),
-    "ssi_seed": (0, 2**32 - 1),
-    "hint": (1, 3),
-    "workers": (0, 256),
-    "epochs": (1, 1024),
-    "num_envs": (1, 256),
-    "memory_size": (1, 4096),
-    "discount": (0, 1),
-    "gae_lambda": (0, 1),
-}
+STEPS = 500_000
 
 
-@dataclass(frozen=True)
-class Ppo:
-    """What decides the update. The defaults follow the authors' code, which has one environment and no GRU."""
+@dataclass(frozen=True, kw_only=True)
+class Training(Ppo, Settings):
+    """Episodes and their shaping. Alone, these settings describe SSI: a run without a goal, from stored states."""
 
-    num_envs: int = 8
-    """Episodes played at once."""
-    rollout_steps: int = 64
-    """Steps of each environment between updates."""
-    epochs: int = 4
-    """Passes over each rollout."""
-    minibatches: int = 4
-    """Gradient steps in an epoch. Each takes whole rollouts of some of the environments."""
-    memory_size: int = 128
-    """Size of the policy's GRU."""
-    learning_rate: float = 7e-4
-    """Adam's step size."""
-    clip: float = 0.2
-    """How far the probability ratio may move from 1."""
-    discount: float = 0.99
-    """Gamma."""
-    gae_lambda: float = 1.0
-    """Lambda of the advantages. At 1 they are returns less values."""
-    value_weight: float = 0.5
-    """Weight of the squared error of the values."""
-    entropy_weight: float = 0.01
-    """Weight of the entropy bonus."""
-    max_gradient_norm: float = 0.5
-    """The gradient is clipped to this norm."""
-
-    def __post_init__(self) -> None:
-        check_fields(self, _RANGES)
-        if self.num_envs % self.minibatches:
-            raise UserError(f"minibatches ({self.minibatches}) must divide num_envs ({self.num_envs})")
-        if self.num_envs * self.rollout_steps > _MOST_STEPS_IN_A_ROLLOUT:
-            raise UserError(f"num_envs times rollout_steps may be at most {_MOST_STEPS_IN_A_ROLLOUT:,}")
-
-    @property
-    def ppo(self) -> "Ppo":
-        """These settings without a subclass's, so that runs share compiled programs."""
-        return Ppo(**{field.name: getattr(self, field.name) for field in fields(Ppo)})
-
-
-@dataclass(frozen=True)
-class Training(Ppo):
-    """What task training and SSI have in common."""
-
-    steps: int | None = None
-    """Agent steps over all environments, rounded up to whole rollouts. By default 500,000, or the resumed run's."""
-    minutes: float | None = None
-    """Save and stop after this much wall time. The same command resumes."""
-    seed: int = 0
-    """Seeds the weights, the episodes and the exploration."""
     max_moves: int = 1000
     """Steps after which an episode is cut off."""
     shaping_weight: float = 1.0
@@ -84,20 +33,56 @@ class Training(Ppo):
     """SSI's hints: written by H, or those that the authors' model wrote."""
     frames: Path | None = None
     """The authors' atari-lang.zip, or its folder, for H. By default the one in $ABSTRACT_PLAY_HINTS, if any."""
-    checkpoint_minutes: float = 2.0
-    """Wall time between checkpoints."""
-    workers: int | None = None
-    """Processes that step emulators beside this one: by default one fewer than the usable cores."""
-    compile_cache: bool = True
-    """Keep compiled programs in the user's cache folder, unless JAX has been given a cache of its own."""
-    progress: bool = True
-    """Show progress on standard error."""
 
-    def to_json(self) -> dict[str, Any]:
-        return {name: str(value) if isinstance(value, Path) else value for name, value in asdict(self).items()}
+    AGENT = "hints"
+    PER_CALL: ClassVar = Settings.PER_CALL | {"frames", "task"}  # Files may move. The task's checksum must stay.
+    RANGES: ClassVar = Settings.RANGES | Ppo.RANGES | {"workers": (0, 256), "ssi_seed": (0, 2**32 - 1), "hint": (1, 3)}
+
+    def find_task(self) -> Task:
+        """The start states, the goal and the hint."""
+        return Task("stored-states", data.stored_states()[0], None)
+
+    def problem(self) -> Problem:
+        """The task's name and checksum."""
+        task = self.find_task()
+        return Problem(task.name, task.sha256, STEPS)
+
+    def agent(self, run: Run) -> Agent:
+        """PPO, which learns from the shaping alone."""
+        from abstract_play.hints import methods
+        from abstract_play.hints.ppo.agent import PpoAgent
+
+        start = partial(methods.ssi_start, self.ssi_hints == "generated", self.frames, self.progress)
+        labels = {"method": "initialisation", "preset": "initialisation", "reading": None}
+        return PpoAgent(self, run, self.find_task(), start, labels)
+
+    def lockstep(self) -> Hashable | None:
+        """On an accelerator, runs with the same update share one program under `vmap`."""
+        import jax
+
+        return None if jax.default_backend() == "cpu" else (self.ppo, self.max_moves)
+
+    def completed(self, stored: Self | None) -> Self:
+        """Also refuses a Python without the emulator."""
+        require_extra()
+        return super().completed(stored)
+
+    def describe(self, folder: RunFolder) -> None:
+        """Also stores the task, so that the folder needs neither the task's file nor the authors' data."""
+        task = {"game": "montezuma_revenge", "task": self.find_task().to_json()}
+        folder.write_description(self.description() | task, ["ale-py"])
+
+    def default_out(self) -> Path:
+        """A folder in the user's cache, where runs on tasks find it."""
+        from abstract_play.hints import methods
+
+        fixed = {name: value for name, value in self.to_json().items() if name not in self.PER_CALL}
+        if self.seeds > 1:
+            raise UserError("SSI's seeds are cached one at a time: give --seed, and leave out --seeds.")
+        return methods.ssi_folder(fixed, self.steps or STEPS, self.frames)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Config(Training):
     """Train a policy on one task."""
 
@@ -114,16 +99,68 @@ class Config(Training):
     """Steps of SSI before the task. They are not part of --steps."""
     ssi_seed: int = 0
     """The seed of SSI. Runs that share it share one initial policy."""
-    out: Path | None = None
-    """The run folder. By default runs/TASK-METHOD-seedN."""
+
+    AGENT = "hints"
+    default_out = Settings.default_out
+
+    def find_task(self) -> Task:
+        """The goal with its hint, or the task file."""
+        # A stored run of a task file may name a reading, which it never used.
+        return find_task(self.task, self.hint, self.reading if self.reading and goal_number(self.task) else "intended")
+
+    def agent(self, run: Run) -> Agent:
+        """PPO, with the hints and first weights of the method."""
+        from abstract_play.hints import methods
+        from abstract_play.hints.ppo.agent import PpoAgent
+
+        task, goal = self.find_task(), goal_number(self.task)
+        labels = {"method": self.method, "preset": self.method, "reading": self.reading if goal else None}
+
+        def start() -> Any:
+            ssi = self.ssi().folder if self.method == "ssi" else None
+            return methods.task_start(self.method, task, goal, ssi, self.progress)
+
+        return PpoAgent(self, run, task, start, labels)
+
+    def ssi(self) -> Training:
+        """The planned run of SSI that comes before this task."""
+        shared: Any = {field.name: getattr(self, field.name) for field in fields(Training)}
+        shared |= {"steps": self.ssi_steps, "seed": self.ssi_seed, "seeds": 1}
+        return Training(**shared | {"out": None, "tensorboard": False, "wandb": None}).plan()[0]
+
+    def prerequisites(self) -> Sequence[Settings]:
+        """SSI, for that method. A task file's hint is checked before minutes go to it."""
+        from abstract_play.hints import methods
+
+        if self.method in ("extlang", "ssi") and goal_number(self.task) is None:
+            methods.check_hint(self.find_task().hint, str(self.task), self.progress)
+        return [self.ssi()] if self.method == "ssi" else []
+
+    def defaults(self) -> dict[str, Any]:
+        """The intended reading, among the other defaults."""
+        return super().defaults() | {"reading": "intended"}
+
+    def completed(self, stored: Self | None) -> Self:
+        """A resumed run keeps its reading."""
+        if stored is None:
+            find_task(self.task, self.hint, self.reading or "intended")  # It refuses a reading for a task file.
+        return Training.completed(replace(self, reading=self.reading or stored.reading) if stored else self, stored)
+
+    def variant(self) -> dict[str, Any]:
+        """The method, then the given settings that change the experiment."""
+        given = super().variant()
+        return {"method": self.method} | {name: given[name] for name in given if name not in ("agent", "hint")}
 
     def idle_settings(self) -> dict[str, str]:
         """The settings that the method leaves without effect, each with the reason."""
         names = [] if self.method == "ssi" else ["ssi_steps", "ssi_seed", "ssi_hints"]
         return dict.fromkeys(names + ["shaping_weight"] * (self.method == "ppo"), f"with method={self.method}")
 
-    def refuse_idle_settings(self) -> None:
-        """For a new run. A stored one goes on with whatever it was given."""
-        for name, reason in self.idle_settings().items():
-            if getattr(self, name) != getattr(Config, name):
-                raise UserError(f"{name} has no effect {reason}. Leave it out.")
+
+def stored_run(folder: RunFolder) -> tuple[Training, Task]:
+    """The settings and the task of a run on a task, or of SSI."""
+    config = (Config if "method" in folder.settings_of(Training.AGENT) else Training).stored_in(folder)
+    try:
+        return config, Task.from_json(folder.description()["task"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{folder.path / 'config.json'} is not usable: {error}") from None

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from abstract_play.errors import UserError
 from abstract_play.hints import data
-from abstract_play.runs.settings import check_fields, checked
+from abstract_play.support.errors import UserError
+from abstract_play.support.validation import check_fields, checked
 
 ROOM, X, Y, JEWEL, KEY = 3, 42, 43, 49, 101  # Addresses in RAM.
 NEW_GAME = b""  # As a start: the RAM is left as the game sets it.
@@ -17,6 +17,8 @@ NEW_GAME = b""  # As a start: the RAM is left as the game sets it.
 
 @dataclass(frozen=True)
 class Goal:
+    """A place in a room, with any conditions on the game's memory."""
+
     room: int
     x: int
     y: int
@@ -37,6 +39,7 @@ class Goal:
         return ", ".join(tests + [f"RAM {address} {test}" for test, address in flags.items() if address is not None])
 
     def is_reached(self, ram: np.ndarray, room_before: int) -> bool:
+        """Whether the player is there, after a step that began in `room_before`."""
         return bool(
             ram[ROOM] == self.room
             and (self.on_entry or room_before == self.room)
@@ -49,6 +52,8 @@ class Goal:
 
 @dataclass(frozen=True)
 class Task:
+    """Start states, a goal that the agent is not told, and a hint."""
+
     name: str
     starts: tuple[bytes, ...]  # RAM. Each episode draws one.
     goal: Goal | None  # Without one, only a lost life or the step limit ends an episode.
@@ -56,14 +61,16 @@ class Task:
 
     @property
     def sha256(self) -> str:
-        """Of everything but the name."""
+        """A checksum of everything but the name."""
         return hashlib.sha256(json.dumps(self.to_json() | {"name": ""}).encode()).hexdigest()
 
     def to_json(self) -> dict[str, Any]:
+        """The task as JSON values."""
         return asdict(self) | {"starts": [start.hex() for start in self.starts]}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Task":
+        """The inverse of `to_json`, with checks."""
         starts = tuple(map(bytes.fromhex, saved["starts"]))
         if not starts or {*map(len, starts)} - {len(NEW_GAME), data.RAM_SIZE}:
             raise UserError(f"a start is {data.RAM_SIZE} bytes of RAM")

@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from abstract_play.errors import UserError
-from abstract_play.hints import data, learner, pairs, writer
+from abstract_play.hints import data
+from abstract_play.hints.config import stored_run
 from abstract_play.hints.console import ACTIONS, SCREEN, Console
 from abstract_play.hints.env import HintTask
-from abstract_play.hints.fitting import Model
-from abstract_play.hints.methods import trained_weights
-from abstract_play.hints.plan import stored_run
+from abstract_play.hints.generator import pairs
+from abstract_play.hints.generator.model import write_hints
+from abstract_play.hints.layers.fitting import Model
+from abstract_play.hints.ppo.update import compiled, with_run_axis
 from abstract_play.runs.folder import RunFolder
-from abstract_play.runs.settings import checked
+from abstract_play.runs.resuming import saved_agent
+from abstract_play.support.errors import UserError
+from abstract_play.support.validation import checked
 
 _SIZE = (2 * SCREEN[1], SCREEN[0])  # The console's pixels are twice as wide as they are tall.
 _COLUMNS, _HINTS, _MARGIN = 2, 3, 8
@@ -27,14 +30,14 @@ def draw_hints(model: Model, out: Path, states: int = 8) -> list[list[str]]:
     held_out = data.stored_states()[0][:: pairs.HELD_OUT]
     states = checked("states", states, int, {"states": (1, len(held_out))})
     starts, console = held_out[:: len(held_out) // states][:states], Console()
-    hints = writer.write_hints(model, pairs.first_frames(console, starts), _HINTS)
+    hints = write_hints(model, pairs.first_frames(console, starts), _HINTS)
     width, height = 2 * _SIZE[0], _SIZE[1] + _MARGIN
     page = Image.new("RGB", (_COLUMNS * width, -(-states // _COLUMNS) * height), "white")
-    for index, (start, own) in enumerate(zip(starts, hints, strict=True)):
+    for index, (start, written) in enumerate(zip(starts, hints, strict=True)):
         console.start(start, pairs.SETTLING_FRAMES)
         left, top = index % _COLUMNS * width, index // _COLUMNS * height
         page.paste(_screen(console.ale.getScreenRGB()), (left, top))
-        _write(page, (left + _SIZE[0] + _MARGIN, top), "\n\n".join(map(_wrapped, own)), "black")
+        _write(page, (left + _SIZE[0] + _MARGIN, top), "\n\n".join(map(_wrapped, written)), "black")
     page.save(out, "PNG")
     return hints
 
@@ -44,7 +47,7 @@ def record_episode(run: str | os.PathLike[str], out: Path, seed: int = 0) -> dic
     folder, seed = RunFolder(run), checked("seed", seed, int, {"seed": (0, np.inf)})
     config, task = stored_run(folder)
     check_target(out, ".gif")
-    weights, (act, _) = learner.with_run_axis(trained_weights(folder)), learner.compiled(config.ppo)
+    weights, (act, _) = with_run_axis(saved_agent(folder)["learner"]["params"]), compiled(config.ppo)
     env, random = HintTask(task, max_moves=config.max_moves), np.random.default_rng([seed, 1])
     frame, info = env.reset(seed=seed)
     memory, screens, ended = np.zeros((1, 1, config.memory_size), np.float32), [env.render()], False
@@ -70,7 +73,7 @@ def record_episode(run: str | os.PathLike[str], out: Path, seed: int = 0) -> dic
 
 
 def check_target(out: Path, suffix: str) -> None:
-    """Before the work, and so that a slip of the hand cannot replace some other file with a picture."""
+    """Refuses a path that is not for a picture, before the work, so that a slip cannot replace some other file."""
     if out.suffix.lower() != suffix:
         raise UserError(f"The picture's name must end in {suffix}, unlike {out}.")
     if not out.parent.is_dir():

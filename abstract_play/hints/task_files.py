@@ -5,16 +5,17 @@ from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
-from abstract_play.errors import UserError
 from abstract_play.hints import data
 from abstract_play.hints.goals import GOALS, NEW_GAME, Goal, Task
 from abstract_play.hints.words import MAX_WORDS, plain
-from abstract_play.runs.settings import checked
+from abstract_play.support.errors import UserError
+from abstract_play.support.validation import checked
 
 _MOST_BYTES = 2**16
 
 
 def read_task(path: Path) -> Task:
+    """The task in a TOML file. A mistake is refused with the remedy."""
     if not path.is_file():
         raise UserError(
             f"There is no task file at {str(path)!r}. A task is a file, or a number from 1 to {len(GOALS)}."

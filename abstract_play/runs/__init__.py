@@ -1,1 +1,1 @@
-"""What any agent's run needs around its loop: a folder, checkpoints, logs, progress and a clean way to stop."""
+"""The `Agent` protocol, and the runner that trains any agent. It knows no game and no agent."""

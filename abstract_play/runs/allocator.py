@@ -13,9 +13,9 @@ _USUAL = {_TRIM_THRESHOLD: 2**26, _TOP_PAD: 2**17, _MMAP_THRESHOLD: 2**25, _MMAP
 
 @contextmanager
 def reuse_freed_memory() -> Iterator[None]:
-    """XLA allocates its scratch space anew for each call, and glibc maps every block above 32 MB afresh.
+    """Makes glibc keep freed blocks during this block.
 
-    The page faults that follow take nearly as long as the update itself.
+    XLA allocates scratch space anew for each call, and the page faults would take nearly as long as the update.
     """
     if platform.libc_ver()[0] != "glibc":
         yield
@@ -32,6 +32,6 @@ def reuse_freed_memory() -> Iterator[None]:
 
 
 def release_freed_memory() -> None:
-    """For after rare, large jobs. Each thread that did one would otherwise keep what it freed for the whole run."""
+    """Gives free memory back to the system. After a rare, large job, its thread would keep it for the whole run."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

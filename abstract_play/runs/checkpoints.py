@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import re
-import shutil
 import sys
 import threading
 import zlib
@@ -15,18 +14,18 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
-from abstract_play.errors import UserError, cause_of
-from abstract_play.printing import say
 from abstract_play.runs.allocator import release_freed_memory
 from abstract_play.runs.folder import CHECKPOINTED, unwritable
+from abstract_play.support.errors import UserError, cause_of
+from abstract_play.support.printing import say
 
 _KEPT = 2  # The one before the latest is there in case the latest is damaged.
 _ROOM_FOR_METADATA = 2**20
 _ONE_AT_A_TIME = threading.Lock()  # Orbax keeps the state of a save in the process, so two at once corrupt each other.
-_UNFINISHED = "[0-9]*.orbax-checkpoint-tmp*"
 # TensorStore reports these as a ValueError. Error 2 is a missing file, which is damage.
 _MACHINES_FAULT = re.compile(r"os_error_code='(?!2'|ENOENT)|^(RESOURCE_EXHAUSTED|UNAVAILABLE|PERMISSION_DENIED)")
 
@@ -51,14 +50,16 @@ class Checkpoints:
         return sorted((int(name) for name in names if re.fullmatch("0|[1-9][0-9]*", name)), reverse=True)
 
     def save(self, step: int, state: dict[str, Any]) -> None:
-        """Starts writing `state` in the background. The caller must not change it afterwards."""
+        """Copies `state`, and starts writing it in the background."""
         self.wait()
+        # Orbax's own `save_async` would hold training up for 1.2 s to import, and for 60 ms at each save.
         executor = ThreadPoolExecutor(1, "checkpoint")
-        self._saving = executor.submit(self._write, step, state)
+        self._saving = executor.submit(self._write, step, *_split(state))
         executor.submit(release_freed_memory)
         executor.shutdown(wait=False)
 
     def wait(self) -> None:
+        """Returns once the latest save is on disk, or raises its error."""
         saving, self._saving = self._saving, None
         if saving is not None:
             saving.result()
@@ -84,26 +85,25 @@ class Checkpoints:
             names = (self.path / f"{later}.damaged{f'-{number}' if number > 1 else ''}" for number in count(1))
             (self.path / str(later)).rename(next(name for name in names if not name.exists()))
 
-    def _write(self, step: int, state: dict[str, Any]) -> None:
+    def _write(self, step: int, arrays: dict[str, np.ndarray], index: bytes) -> None:
         self.set_aside_after(step - 1)
-        earlier, folder, arrays = self.steps(), self.path / str(step), _split(state)
+        arrays["index"] = np.frombuffer(zlib.compress(index, level=1), np.uint8)  # zlib adds its own checksum.
         try:
-            self._remove_unfinished()
-            with TemporaryFile(dir=self.path.parent) as trial:  # Better than to fill the disk and then fail.
-                os.posix_fallocate(trial.fileno(), 0, _ROOM_FOR_METADATA + sum(own.nbytes for own in arrays.values()))
             with _orbax() as orbax:
-                orbax.save(folder, arrays)
-            (folder / "commit_success.txt").write_bytes(b"")  # It holds the absolute path, and runs get shared.
+                policy = orbax.training.preservation_policies.LatestN(_KEPT)
+                with orbax.training.Checkpointer(
+                    self.path, preservation_policy=policy, cleanup_tmp_directories=True
+                ) as writer:
+                    with TemporaryFile(dir=self.path) as trial:  # Better than to fill the disk and then fail.
+                        os.posix_fallocate(
+                            trial.fileno(), 0, _ROOM_FOR_METADATA + sum(array.nbytes for array in arrays.values())
+                        )
+                    writer.save(step, arrays, force=True)
+            for mark in (self.path / str(step)).rglob("commit_success.txt"):
+                mark.write_bytes(b"")  # It holds the absolute path, and runs get shared.
             (self.path.parent / CHECKPOINTED).touch()
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-            self._remove_unfinished()
             raise unwritable(self.path, error) from error
-        for old in earlier[_KEPT - 1 :]:
-            shutil.rmtree(self.path / str(old))
-
-    def _remove_unfinished(self) -> None:
-        for path in self.path.glob(_UNFINISHED):
-            shutil.rmtree(path, ignore_errors=True)
 
 
 def _read(folder: Path) -> dict[str, Any] | None:
@@ -112,14 +112,16 @@ def _read(folder: Path) -> dict[str, Any] | None:
     Damage surfaces as almost any error, and Orbax words some failed reads as damage. So a checkpoint is damaged only if
     it fails twice, with no fault of the machine to be seen, and each of its files can be read.
     """
-    for _ in range(2):
-        try:
-            with _orbax() as orbax:
-                return _join(orbax.load(folder))
-        except Exception as error:
-            if fault := _machines_fault(error) or _read_error(folder):
-                cause = cause_of(fault)
-                raise UserError(f"Could not read {folder}: {cause}. Nothing was changed, so try again.") from error
+    # After a failure, TensorStore's other reads report to an event loop that Orbax has closed. Python would print each.
+    with patch.object(sys, "unraisablehook", lambda unraisable: None):
+        for _ in range(2):
+            try:
+                with _orbax() as orbax:
+                    return _join(orbax.load(folder))
+            except Exception as error:
+                if fault := _machines_fault(error) or _read_error(folder):
+                    cause = cause_of(fault)
+                    raise UserError(f"Could not read {folder}: {cause}. Nothing was changed, so try again.") from error
     return None
 
 
@@ -145,47 +147,44 @@ def _read_error(folder: Path) -> BaseException | None:
 
 @contextmanager
 def _orbax() -> Iterator[Any]:
-    """Orbax takes a second to import, and configures the root logger unless that has a handler."""
+    """Imports Orbax, and keeps it from configuring the root logger or working in two threads at once."""
     placeholder = logging.NullHandler()
     logging.root.addHandler(placeholder)
     try:
         from orbax.checkpoint import v1
 
-        with _ONE_AT_A_TIME, _quiet_if_it_fails():
+        with _ONE_AT_A_TIME:
             yield v1
     finally:
         logging.root.removeHandler(placeholder)
 
 
-@contextmanager
-def _quiet_if_it_fails() -> Iterator[None]:
-    """Each read or write that a failed call abandons would print a traceback later, so the filter then stays."""
-    usual = sys.unraisablehook
-    sys.unraisablehook = lambda event: None if str(event.exc_value) == "Event loop is closed" else usual(event)
-    yield
-    sys.unraisablehook = usual
+def _split(state: dict[str, Any]) -> tuple[dict[str, np.ndarray], bytes]:
+    """Copies of the arrays, by number, and the JSON of everything else, with each array's checksum."""
+    arrays: dict[str, np.ndarray] = {}
 
+    def check_keys(tree: dict) -> None:
+        for key, value in tree.items():
+            if not isinstance(key, str):  # JSON would turn a number into text, and the resumed run would not find it.
+                raise UserError(f"The keys in an agent's state must be strings, not {key!r}.")
+            if isinstance(value, dict):
+                check_keys(value)
 
-def _split(state: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The arrays by dotted name, and under "index" the JSON of everything else, with each array's checksum."""
-    arrays = {}
-
-    def describe(value: Any, name: str) -> Any:
-        if isinstance(value, dict):
-            return {key: describe(inner, f"{name}.{key}") for key, inner in value.items()}
-        if not isinstance(value, np.ndarray):
-            return value
-        if value.size:  # Orbax refuses empty arrays.
-            arrays[name] = value
+    def describe(value: Any) -> Any:
+        if not hasattr(value, "__array__"):
+            raise UserError(f"An agent's state holds arrays and JSON values, not a {type(value).__name__}.")
+        array, name = np.array(value), f"array{len(arrays)}"
+        if array.size:  # Orbax refuses empty arrays.
+            arrays[name] = array
         return {
             "__array__": name,
-            "shape": value.shape,
-            "dtype": value.dtype.name,
-            "crc32": zlib.crc32(value.tobytes()),
+            "shape": array.shape,
+            "dtype": array.dtype.name,
+            "crc32": zlib.crc32(array.tobytes()),
         }
 
-    index = zlib.compress(json.dumps(describe(state, "state")).encode(), level=1)  # zlib adds its own checksum.
-    return arrays | {"index": np.frombuffer(index, np.uint8)}
+    check_keys(state)
+    return arrays, json.dumps(state, default=describe).encode()
 
 
 def _join(arrays: dict[str, np.ndarray]) -> dict[str, Any]:

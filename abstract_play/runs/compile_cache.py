@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
-from abstract_play.downloads import writable_cache
+from abstract_play.support.downloads import writable_cache
 
 
 @contextmanager

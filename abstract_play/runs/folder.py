@@ -7,31 +7,32 @@ import platform
 import shutil
 import subprocess
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from abstract_play import __version__
-from abstract_play.errors import UserError, cause_of
-from abstract_play.games.catalogue import SUITE, StoryFile, find_story
-from abstract_play.printing import say
+from abstract_play.support.errors import UserError, cause_of
+from abstract_play.support.printing import say
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LOGS = ("metrics.jsonl", "episodes.jsonl")
 CHECKPOINTED = ".checkpointed"  # Tells a run that has lost its checkpoints from one that was killed before its first.
 _FAILURE = ".failure"
 _PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy")
-_STORY = "story"
 _MOST_JSON_BYTES = 2**22
 
 
 class RunFolder:
+    """Reads and writes the files of the run at `path`."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
 
     def describes_a_run(self) -> bool:
+        """Whether the folder has a config.json."""
         return (self.path / "config.json").exists()
 
     def is_ours(self) -> bool:
@@ -64,6 +65,7 @@ class RunFolder:
         return found
 
     def summary(self) -> dict[str, Any] | None:
+        """The contents of summary.json, or None if no call has ended yet."""
         if not (path := self.path / "summary.json").exists():
             return None
         found = self.read(path.name)
@@ -72,48 +74,27 @@ class RunFolder:
         return found
 
     def settings_of(self, agent: str) -> dict[str, Any]:
+        """The stored settings. A run of any other agent is refused."""
         if (description := self.description())["agent"] != agent:
             raise UserError(f"{self.path} holds a run of another agent, {description['agent']!r}.")
         return description["settings"]
 
-    def check_same_run(self, stored: dict[str, Any], wanted: dict[str, Any], may_differ: Collection[str]) -> None:
-        for name, value in wanted.items():
-            if name not in may_differ and value != stored.get(name):
-                raise self.holds_another_run(f"its {name} is {stored.get(name)}, not {value}")
-
     def holds_another_run(self, difference: str) -> UserError:
+        """The error for a folder whose run differs from the one that was asked for."""
         return UserError(f"{self.path} holds a different run: {difference}. Choose another --out.")
-
-    def story(self) -> StoryFile:
-        """The game that the run was trained on."""
-        description = self.description()
-        copy = next((self.path / _STORY).glob("*.z?"), None)
-        story = find_story(copy or description["game"])
-        if story.sha256 != description["game_sha256"]:
-            raise UserError(f"{story.path} is not the story file that {self.path} was trained on.")
-        return story
 
     def check_unused(self, allowed: str = ".*") -> None:
         """Refuses a folder that holds anything but names that match `allowed`, and hidden files."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file. Choose another --out.")
-        if self.path.exists() and any(not (own.match(allowed) or own.match(".*")) for own in self.path.iterdir()):
+        if self.path.exists() and any(not (path.match(allowed) or path.match(".*")) for path in self.path.iterdir()):
             raise UserError(f"{self.path} already holds something else. Choose another --out.")
 
-    def describe(self, agent: str, story: StoryFile, settings: dict[str, Any]) -> None:
-        """Writes config.json, and keeps a copy of any story that a later reader could not download."""
-        self.write_description(agent, story.name, story.sha256, "jericho", settings=settings)
-        if story.sha256 not in {game.sha256 for game in SUITE.values()}:
-            (self.path / _STORY).mkdir(exist_ok=True)
-            contents = story.path.read_bytes()
-            write_atomically(self.path / _STORY / f"{story.name}.z{contents[0]}", contents)
-
-    def write_description(self, agent: str, game: str, sha256: str, emulator: str, **contents: Any) -> None:
-        """Writes config.json. `emulator` is a package whose version matters, and `contents` includes `settings`."""
+    def write_description(self, description: dict[str, Any], packages: Sequence[str] = ()) -> None:
+        """Writes config.json, with the versions of the format, of Python, of JAX's packages and of `packages`."""
         versions = {"python": platform.python_version(), "abstract-play": __version__}
-        versions |= {name: version(name) for name in (*_PACKAGES, emulator)}
-        identity = {"format_version": FORMAT_VERSION, "agent": agent, "game": game, "game_sha256": sha256}
-        self.write("config.json", identity | contents | {"versions": versions | _commit()})
+        versions |= {name: version(name) for name in (*_PACKAGES, *packages)} | _commit()
+        self.write("config.json", {"format_version": FORMAT_VERSION} | description | {"versions": versions})
 
     @contextmanager
     def locked(self, wait: bool = False) -> Iterator[None]:
@@ -152,11 +133,13 @@ class RunFolder:
             self.write(_FAILURE, {"cause": cause.replace(str(self.path.absolute()), self.path.name)})
 
     def write(self, name: str, contents: dict[str, Any]) -> None:
-        write_atomically(self.path / name, json.dumps(contents, indent=2).encode() + b"\n")
+        """Replaces a JSON file atomically."""
+        write_atomically(self.path / name, json.dumps(contents, indent=2, default=_plain).encode() + b"\n")
 
     def append(self, log: str, record: dict[str, Any]) -> None:
+        """Adds a line of JSON to a log."""
         with _writing(self.path / log), (self.path / log).open("a") as file:
-            file.write(json.dumps(record) + "\n")
+            file.write(json.dumps(record, default=_plain) + "\n")
 
     def records(self, log: str) -> list[dict[str, Any]]:
         """A log's finished lines."""
@@ -186,6 +169,7 @@ class RunFolder:
             os.truncate(path, kept)
 
     def read(self, name: str) -> dict[str, Any]:
+        """The object in a JSON file. A damaged file is refused."""
         if (self.path / name).stat().st_size > _MOST_JSON_BYTES:
             raise UserError(f"{self.path / name} is damaged: it is larger than {_MOST_JSON_BYTES >> 20} MiB.")
         try:
@@ -198,6 +182,7 @@ class RunFolder:
 
 
 def unwritable(path: Path, error: Exception) -> UserError:
+    """The error for a failed write, such as to a full disk."""
     return UserError(f"Could not write {path}: {cause_of(error)}. Once that is mended, the same command resumes.")
 
 
@@ -207,6 +192,10 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise unwritable(path, error) from error
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist()  # An agent's figures are often NumPy's or JAX's numbers.
 
 
 def _commit() -> dict[str, str]:
@@ -219,7 +208,7 @@ def _commit() -> dict[str, str]:
 
 
 def write_atomically(path: Path, contents: bytes) -> None:
-    """A crash leaves either the old contents or the new."""
+    """Writes a file so that a crash leaves either the old contents or the new."""
     partial = path.with_name(f".{path.name}.partial")
     with _writing(path), partial.open("wb") as file:
         file.write(contents)

@@ -7,18 +7,21 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from abstract_play.errors import UserError
+from abstract_play.support.errors import UserError
 
 Tracker = Callable[[int, dict[str, float]], None]
 
 
-def require(extra: str) -> None:
-    if find_spec({"tensorboard": "tensorboardX", "wandb": "wandb"}[extra]) is None:
-        raise UserError(f"--{extra} needs its extra. In a clone: pip install '.[{extra}]'")
+def require(tensorboard: bool, wandb: str | None) -> None:
+    """Refuses a tracker that is wanted and not installed."""
+    for wanted, extra, module in ((tensorboard, "tensorboard", "tensorboardX"), (wandb, "wandb", "wandb")):
+        if wanted and find_spec(module) is None:
+            raise UserError(f"--{extra} needs its extra. In a clone: pip install '.[{extra}]'")
 
 
 @contextmanager
 def tensorboard(run: Path, first_step: int) -> Iterator[Tracker]:
+    """Yields a tracker that writes to RUN/tensorboard, in place of any events after `first_step`."""
     from tensorboardX import SummaryWriter
 
     with SummaryWriter(str(run / "tensorboard"), purge_step=first_step + 1) as writer:
@@ -32,6 +35,7 @@ def tensorboard(run: Path, first_step: int) -> Iterator[Tracker]:
 
 @contextmanager
 def weights_and_biases(run: Path, project: str, settings: dict[str, Any]) -> Iterator[Tracker]:
+    """Yields a tracker that sends to a Weights & Biases project."""
     import wandb
 
     identity = run / "wandb-id"  # So that a resumed run continues the same W&B run.

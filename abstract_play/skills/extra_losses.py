@@ -7,26 +7,29 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from abstract_play.errors import UserError
-from abstract_play.runs.settings import checked
 from abstract_play.skills.fingerprints import Opaque, fingerprint
+from abstract_play.support.errors import UserError
+from abstract_play.support.validation import checked
 
 _LABEL = re.compile(r"(\w{1,64})@[0-9a-f]{8}")
 
 
 class ExtraLoss(NamedTuple):
+    """A user's loss term."""
+
     label: str  # Its name and a checksum of its source and all that it reads, so that a change makes a different run.
     weight: float
     function: Callable[[Any], Any] | None  # None in the settings of a stored run.
 
     @property
     def name(self) -> str:
+        """The function's name, under which it is logged."""
         return self.label.partition("@")[0]
 
 
 def checked_losses(given: Any, taken: Collection[str]) -> tuple[ExtraLoss, ...]:
-    """From functions or stored labels, each with its weight. Those of weight 0 are left out."""
-    if isinstance(given, tuple) and all(isinstance(own, ExtraLoss) for own in given):
+    """The losses in a mapping from functions, or stored labels, to weights. Those of weight 0 are left out."""
+    if isinstance(given, tuple) and all(isinstance(loss, ExtraLoss) for loss in given):
         return given
     if not isinstance(given, Mapping):
         raise UserError("extra_losses must map each function to its weight, as in {smoothness: 0.1}")

@@ -4,45 +4,46 @@ import os
 from collections.abc import Callable
 from functools import partial
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from abstract_play.errors import UserError
-from abstract_play.optimiser import LearnerState, Params
+from abstract_play.dqn.batches import DECODER_OF, analysis_batch
+from abstract_play.dqn.replay import Memory, Transitions
+from abstract_play.dqn.update import grown
+from abstract_play.nn.cpu import choose_kernel
+from abstract_play.nn.optimiser import LearnerState
+from abstract_play.nn.vocabulary import END, START_MARKERS
 from abstract_play.runs.folder import RunFolder
-from abstract_play.runs.settings import checked
-from abstract_play.skills import learner
-from abstract_play.skills.actor import draw_skills
-from abstract_play.skills.batches import DECODER_OF, Batch, decoding_terms
-from abstract_play.skills.config import Config
-from abstract_play.skills.engines import batch_for
-from abstract_play.skills.evaluation import load_checkpoint
-from abstract_play.skills.networks import Agent
+from abstract_play.runs.resuming import saved_agent
+from abstract_play.skills.agent import SkillAgent, skill_prior, stored_replay
 from abstract_play.skills.objective import Features
-from abstract_play.skills.replay import Memory, Replay, Transitions
-from abstract_play.text.store import END, START_MARKERS
+from abstract_play.skills.settings import SkillSettings
+from abstract_play.support.errors import UserError
+from abstract_play.support.validation import checked
 
 _MOST_WORDS = 30
 
 
-class Trained(NamedTuple):
-    config: Config
-    params: Params
-    memory: Memory
-    replay: Replay
+class _Trained:
+    def __init__(self, run: str | os.PathLike[str]) -> None:
+        stored, saved = RunFolder(run).settings_of(SkillSettings.AGENT), saved_agent(RunFolder(run))
+        if "archive" in saved["actor"]:
+            raise UserError(f"{run} is a run of `explore`, which has no skills, decoders or replay to look into.")
+        self.config = config = SkillSettings(**{name: stored[name] for name in stored.keys() & vars(SkillSettings())})
+        self.model, self.replay = SkillAgent.model_for(config), stored_replay(config, saved)
+        self.memory = Memory.from_state_dict(saved["actor"]["memory"], config.max_words, config.max_vocabulary)
+        state, words = LearnerState(**saved["learner"]["state"]), len(self.memory.store.word_ids)
+        self.params = grown(state, self.model, config.seed, words).params
 
-
-def open_run(run: str | os.PathLike[str]) -> Trained:
-    config, saved = load_checkpoint(RunFolder(run))
-    memory = Memory.from_state_dict(config, saved["actor"]["memory"])
-    replay = Replay.from_state_dict(config, saved["actor"]["replay"])
-    state = LearnerState(**saved["learner"]["state"])
-    capacity = learner.vocabulary_capacity(config, len(memory.store.word_ids))
-    return Trained(config, jax.device_put(learner.grown(state, config, config.seed, capacity).params), memory, replay)
+    def on_recent_transitions(self, count: int, function: Callable[[Features], Any]) -> tuple[Transitions, Any]:
+        rows = np.random.default_rng(0).permutation(min(self.replay.recent_added, self.replay.recent_size))
+        drawn = self.replay.table.take(rows[: checked("count", count, int, {})])
+        apply = jax.jit(lambda params, batch: function(Features(self.model.bind(params), self.config, batch, [])))
+        return drawn, jax.device_get(apply(self.params, analysis_batch(choose_kernel("auto"), self.memory, drawn, [])))
 
 
 def representations(run: str | os.PathLike[str], count: int = 1000) -> dict[str, np.ndarray]:
@@ -51,13 +52,13 @@ def representations(run: str | os.PathLike[str], count: int = 1000) -> dict[str,
     def read(features: Features) -> dict[str, Array]:
         return {"skill": features.skill, "difference": features.next_state - features.state, "state": features.state}
 
-    return _on_recent_transitions(open_run(run), count, read)[1]
+    return _Trained(run).on_recent_transitions(count, read)[1]
 
 
 def decodings(run: str | os.PathLike[str], count: int = 8) -> list[dict[str, str]]:
     """The `command` and `reply` of some transitions, and under each decoding term's name its likeliest words."""
-    trained = open_run(run)
-    store, terms = trained.memory.store, decoding_terms(trained.config.weights)
+    trained = _Trained(run)
+    store, terms = trained.memory.store, trained.model.decoding_terms
     vocabulary = list(store.word_ids)
 
     def write(features: Features) -> dict[str, Array]:
@@ -73,7 +74,7 @@ def decodings(run: str | os.PathLike[str], count: int = 8) -> list[dict[str, str
     def text(words: np.ndarray) -> str:
         return " ".join(vocabulary[word] for word in takewhile(END.__ne__, words[:_MOST_WORDS].tolist()))
 
-    drawn, written = _on_recent_transitions(trained, count, write)
+    drawn, written = trained.on_recent_transitions(count, write)
     return [
         {"command": text(store.texts[drawn.action[row]]), "reply": text(store.texts[drawn.next_state[row, 0]])}
         | {term: text(written[term][row]) for term in terms}
@@ -87,14 +88,16 @@ def skill_influence(run: str | os.PathLike[str], count: int = 500, skills: int =
     `disagreement` is the chance that two skills choose different commands. `share_of_variance` is the part of the
     variance of the commands' advantages that comes from the skill.
     """
-    trained = open_run(run)
-    drawn = draw_skills(trained.config, np.random.default_rng(0), checked("skills", skills, int, {"skills": (2, 1000)}))
+    trained = _Trained(run)
+    drawn = skill_prior(trained.config).draw(
+        np.random.default_rng(0), checked("skills", skills, int, {"skills": (2, 1000)})
+    )
 
     def values_under_each(features: Features) -> Array:
         choices, values = features.batch.choices, partial(features.agent.values, features.next_state, features.commands)
-        return jnp.stack([values(choices._replace(skill=jnp.tile(own, (len(choices.skill), 1)))) for own in drawn])
+        return jnp.stack([values(choices._replace(skill=jnp.tile(z, (len(choices.skill), 1)))) for z in drawn])
 
-    values = np.ma.masked_invalid(_on_recent_transitions(trained, count, values_under_each)[1])  # [K, N, A]
+    values = np.ma.masked_invalid(trained.on_recent_transitions(count, values_under_each)[1])  # [K, N, A]
     values = values[:, values[0].count(axis=1) > 1]
     if not values.size:
         raise UserError(f"No state in the replay of {run} offers a choice.")
@@ -103,17 +106,3 @@ def skill_influence(run: str | os.PathLike[str], count: int = 500, skills: int =
         "disagreement": float((best[:, None] != best).mean() * skills / (skills - 1)),
         "share_of_variance": float(advantages.var(axis=0).mean() / advantages.var()),
     }
-
-
-def _on_recent_transitions(
-    trained: Trained, count: int, function: Callable[[Features], Any]
-) -> tuple[Transitions, Any]:
-    config, params, memory, replay = trained
-    rows = np.random.default_rng(0).permutation(min(replay.recent_added, replay.recent_size))
-    drawn = replay.table.take(rows[: checked("count", count, int, {})])
-
-    @jax.jit
-    def apply(params: Params, batch: Batch) -> Any:
-        return function(Features(Agent(config, learner.capacity_of(params)).bind({"params": params}), batch, []))
-
-    return drawn, jax.device_get(apply(params, batch_for(config, memory, drawn, [])))

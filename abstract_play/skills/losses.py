@@ -1,23 +1,15 @@
-"""The paper's equations, as functions of arrays."""
+"""The paper's skill losses, as functions of arrays."""
 
 import chex
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 
 
-def temporal_difference(value: Array, reward: Array, next_values: Array, valid: Array, discount: float) -> Array:
-    """Eq. 10's error [B]: Q(s, z, a) - (r + gamma max Q(s', z, a')). With no valid action the game has ended."""
-    chex.assert_equal_shape([value, reward])
-    chex.assert_shape([next_values, valid], (len(value), None))
-    best = jnp.where(valid.any(axis=1), jnp.where(valid, next_values, -jnp.inf).max(axis=1), 0)
-    return value - jax.lax.stop_gradient(reward + discount * best)
-
-
-def penalty(error: Array, kind: str | None) -> Array:
-    """The mean squared or Huber error."""
-    return jnp.mean(optax.huber_loss(error) if kind == "huber" else error**2)
+def trajectory_feature(kind: str, state: Array, action: Array, next_state: Array) -> Array:
+    """The feature omega [B, ...] that a skill should explain. `kind` names its parts, as "state-action" does."""
+    parts = {"state": state, "action": action, "next": next_state, "difference": next_state - state}
+    return jnp.concatenate([parts[name] for name in kind.split("-")], axis=-1)
 
 
 def cross_correlation(skills: Array, trajectories: Array, redundancy: float, normalise: str | None) -> Array:
@@ -63,12 +55,6 @@ def skill_log_ratio(prediction: Array, skill: Array, discrete: bool) -> Array:
     mean, log_deviation = jnp.split(prediction, 2, axis=1)
     deviation = jnp.exp(jnp.clip(log_deviation, -3, 3))  # Bounds the bonus.
     return jax.scipy.stats.norm.logpdf(skill, mean, deviation).sum(axis=1) + size * jnp.log(2)
-
-
-def imitation(chosen: Array, values: Array) -> Array:
-    """The mean cross-entropy of the `chosen` values [B] under a softmax of all `values` [B, A], padded with -inf."""
-    chex.assert_shape(values, (len(chosen), None))
-    return jnp.mean(jax.nn.logsumexp(values, axis=1) - chosen)
 
 
 def _unit_rows(codes: Array) -> Array:

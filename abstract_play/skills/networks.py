@@ -1,4 +1,4 @@
-"""The agent's networks, as pure Flax Linen modules."""
+"""The skill agent's networks, as pure Flax Linen modules."""
 
 from functools import partial
 
@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from abstract_play.skills.batches import DECODER_OF, Batch, Choices
-from abstract_play.skills.config import Config
-from abstract_play.text.modules import TextDecoders, TextEncoders, Texts
+from abstract_play.dqn.batches import DECODER_OF, Batch
+from abstract_play.dqn.networks import QNetwork
+from abstract_play.nn.modules import TextDecoders
 
 
-class Mlp(nn.Module):
+class _Mlp(nn.Module):
     hidden: int
     outputs: int
 
@@ -22,63 +22,24 @@ class Mlp(nn.Module):
         return nn.Dense(self.outputs, name="output")(nn.relu(hidden))
 
 
-class QHead(nn.Module):
-    """Q(s, z, a): [s; z; a] -> H, ReLU -> 1. The first layer is applied in two parts, so that no pair repeats work."""
+class SkillNetwork(QNetwork):
+    """The Q-network with the paper's discriminator, dynamics models and decoders."""
 
-    size: int
-
-    @nn.compact
-    def __call__(self, state: Array, skill: Array, commands: Array, actions: Array) -> Array:
-        """Values [N, A] of `commands[actions]`, for `state` [N, H], `skill` [N, Z] and `commands` [U, H]."""
-        context = jnp.concatenate([state, skill], axis=-1)
-        split = context.shape[-1]
-        kernel = self.param("kernel", nn.initializers.lecun_uniform(), (split + commands.shape[-1], self.size))
-        bias = self.param("bias", nn.initializers.zeros, (self.size,))
-        from_actions = (commands @ kernel[split:]).at[actions].get(mode="promise_in_bounds")
-        hidden = (context @ kernel[:split] + bias)[:, None] + from_actions
-        return nn.Dense(1, name="output")(nn.relu(hidden))[..., 0]
-
-
-class Agent(nn.Module):
-    """Every network. One that no active loss uses gets no parameters."""
-
-    config: Config
-    vocabulary_capacity: int
+    discrete_skills: bool = False
 
     def setup(self) -> None:
-        config, size = self.config, self.config.hidden_size
-        self.words = nn.Embed(self.vocabulary_capacity, config.embedding_size)
-        self.encoders = TextEncoders(4, size, config.dtype)  # Observation, look, inventory, action.
-        self.decoders = TextDecoders(2, size, config.dtype)  # Action, next state.
-        self.state = nn.Dense(size)
-        self.q = QHead(size)
-        self.skill_head = nn.Dense(size)
-        self.trajectory_head = nn.Dense(size)
-        self.inverse_dynamics = Mlp(2 * size, size)
-        self.forward_dynamics = Mlp(2 * size, size)
-        self.diayn_head = Mlp(size, config.skill_size * (1 if config.skills == "discrete" else 2))
-
-    def __call__(self, choices: Choices) -> Array:
-        """Q-values [N, A], minus infinity for padding."""
-        states, commands = self.encode(choices.texts)
-        return self.values(states, commands, choices)
+        """Names the parts. One that no active loss uses gets no parameters."""
+        super().setup()
+        size = self.hidden_size
+        self.decoders = TextDecoders(2, size, self.precision)  # Action, next state.
+        self.skill_head, self.trajectory_head = nn.Dense(size), nn.Dense(size)
+        self.inverse_dynamics, self.forward_dynamics = _Mlp(2 * size, size), _Mlp(2 * size, size)
+        self.diayn_head = _Mlp(size, self.skill_size * (1 if self.discrete_skills else 2))
 
     @nn.compact
     def extra_head(self, name: str, outputs: int, *inputs: Array) -> Array:
-        return Mlp(self.config.hidden_size, outputs, name=name)(*inputs)
-
-    def encode(self, texts: Texts) -> tuple[Array, Array]:
-        """State vectors [N, H] and command vectors [U, H]."""
-        *fields, commands = self.encoders(self.words.embedding, texts)
-        return self.state(jnp.concatenate(fields, axis=-1)), commands
-
-    def values(self, states: Array, commands: Array, choices: Choices) -> Array:
-        return jnp.where(choices.valid, self.q(states, choices.skill, commands, choices.actions), -jnp.inf)
-
-    def trajectory(self, state: Array, action: Array, next_state: Array) -> Array:
-        """The feature omega [B, ...] that a skill should explain."""
-        parts = {"state": state, "action": action, "next": next_state, "difference": next_state - state}
-        return jnp.concatenate([parts[name] for name in self.config.trajectory.split("-")], axis=-1)
+        """An MLP of an extra loss's own. One `name` shares one set of weights."""
+        return _Mlp(self.hidden_size, outputs, name=name)(*inputs)
 
     def decoder_start(self, term: str, state: Array, action: Array, next_state: Array) -> Array:
         """The vectors [B, H] from which a decoder writes."""
@@ -89,7 +50,7 @@ class Agent(nn.Module):
     def decode(self, terms: list[str], state: Array, action: Array, next_state: Array, batch: Batch) -> Array:
         """The negative log-likelihood of each of `terms`, summed over the batch."""
         starts = [
-            jax.named_call(partial(self.decoder_start, own), name=own)(state, action, next_state) for own in terms
+            jax.named_call(partial(self.decoder_start, term), name=term)(state, action, next_state) for term in terms
         ]
         assert batch.targets is not None
         which = [DECODER_OF[term] for term in terms]

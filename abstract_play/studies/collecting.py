@@ -8,23 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abstract_play.errors import UserError, cause_of, one_line
-from abstract_play.hints.tasks import goal_number
 from abstract_play.runs.folder import RunFolder
 from abstract_play.studies import results
 from abstract_play.studies.results import CURVE_POINTS, UNUSABLE, Result, curve_point
+from abstract_play.support.errors import UserError, cause_of, one_line
 
 _SUMMARY = ("env_steps", "seconds", "episodes", "score_last100", "score_max", "score_greedy", "device")
 
 
-class Collection(NamedTuple):
+class _Collected(NamedTuple):
     results: list[Result]
     folders: list[Path]  # that gave a result
     notes: dict[Path, str]  # on the folders that gave none, or that lie behind a symbolic link
 
 
-def collect(paths: Iterable[str | os.PathLike[str]]) -> Collection:
-    """From run folders, folders with runs anywhere below them, and results.jsonl files."""
+def collect(paths: Iterable[str | os.PathLike[str]]) -> _Collected:
+    """Reads the results in run folders, in folders above them and in results.jsonl files."""
     found: list[tuple[Result, Path]] = []
     notes: dict[Path, str] = {}
     visited: set[Path] = set()
@@ -55,7 +54,7 @@ def collect(paths: Iterable[str | os.PathLike[str]]) -> Collection:
             if source.is_dir() and result.summary["env_steps"] > steps:
                 result.earlier.append(_summary_from_logs(RunFolder(source), steps))
     ordered = sorted(distinct.values(), key=lambda pair: (pair[0].game, pair[0].variant, repr(pair[0].identity)))
-    return Collection([result for result, _ in ordered], [path for _, path in ordered if path.is_dir()], notes)
+    return _Collected([result for result, _ in ordered], [path for _, path in ordered if path.is_dir()], notes)
 
 
 def _results_below(root: Path, visited: set[Path], notes: dict[Path, str]) -> Iterator[tuple[Result, Path]]:
@@ -117,7 +116,7 @@ def _result_of(folder: RunFolder) -> Result | None:
         earlier = [line for line in lines if line["env_steps"] < summary["env_steps"]]
         points = [curve_point(record) for record in (*earlier, summary) if record["score_last100"] is not None]
         kept = np.unique(np.linspace(0, len(points) - 1, min(len(points), CURVE_POINTS)).round().astype(int))
-        if agent == "hints" and goal_number(settings["task"]) is None:
+        if agent == "hints" and not str(settings["task"]).strip().isdecimal():
             settings = settings | {"reading": None}  # A task file has its own goal.
         result = Result(
             agent,
@@ -128,6 +127,7 @@ def _result_of(folder: RunFolder) -> Result | None:
             description["versions"],
             {name: summary.get(name) for name in _SUMMARY} | ({"state": state} if state else {}),
             [points[index] for index in kept],
+            given=None if agent in ("skills", "hints") else description["variant"],
         )
         return results.checked(result)
     except UserError:

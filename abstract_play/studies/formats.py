@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from abstract_play.printing import printable
+from abstract_play.support.printing import printable
 
 Cell = str | float | None
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -15,6 +15,8 @@ _LATEX |= {letter: "\\" + letter for letter in "&%$#_{}"}
 
 
 class Table(NamedTuple):
+    """Rows under a header, with a title and a note on the method."""
+
     title: str
     note: str
     header: Sequence[str]
@@ -22,6 +24,7 @@ class Table(NamedTuple):
 
 
 def shown(cell: Cell) -> str:
+    """A cell as one line of text."""
     if cell is None:
         return ""
     if isinstance(cell, str):
@@ -30,6 +33,8 @@ def shown(cell: Cell) -> str:
 
 
 def markdown(table: Table) -> str:
+    """The table as a section of Markdown."""
+
     def plain(cell: Cell) -> str:
         return re.sub(r"[\\|`*<>&\[\]~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", shown(cell))
 
@@ -39,6 +44,8 @@ def markdown(table: Table) -> str:
 
 
 def latex(table: Table) -> str:
+    """The table as a LaTeX float."""
+
     def plain(cell: Cell) -> str:
         return shown(cell).translate(str.maketrans(_LATEX))
 
@@ -55,7 +62,7 @@ def latex(table: Table) -> str:
 
 
 def comma_separated(table: Table) -> str:
-    """Numbers keep all their digits. A spreadsheet would run a text that starts like a formula, so it gets a quote."""
+    """The table as CSV, with all digits. A text that a spreadsheet would run as a formula gets a quote."""
     file = io.StringIO()
     for row in (table.header, *table.rows):
         cells = (re.sub(r"^(?=\s*[=+\-@])", "'", shown(cell)) if isinstance(cell, str) else cell for cell in row)

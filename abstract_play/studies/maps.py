@@ -7,9 +7,9 @@ from itertools import count, product
 
 from matplotlib.figure import Figure
 
-from abstract_play.errors import UserError
 from abstract_play.runs.folder import RunFolder
 from abstract_play.studies.formats import shown
+from abstract_play.support.errors import UserError
 
 Place = tuple[int, int]
 Way = tuple[int, int, str]  # from a room, to a room, by a command
@@ -24,7 +24,7 @@ _MOST_ROOMS = 1000
 
 
 def room_maps(runs: Iterable[str | os.PathLike[str]]) -> Iterator[Figure]:
-    """One for each of these run folders that has a map."""
+    """A figure for each of these run folders that has a map."""
     for folder in map(RunFolder, runs):
         if (file := folder.path / "map.json").exists():
             stored, description = folder.read(file.name), folder.description()
@@ -45,13 +45,14 @@ def lay_out(rooms: Sequence[int], ways: Sequence[Way]) -> dict[int, Place]:
         taken = set(places.values())
         rings = (product(range(-reach, reach + 1), repeat=2) for reach in count())
         for ring in rings:
-            if free := [own for dx, dy in ring if (own := (x + right + dx, y + up + dy)) not in taken]:
-                places[room] = min(free, key=lambda own: abs(own[0] - x - 2 * right) + abs(own[1] - y - 2 * up))
+            if free := [spot for dx, dy in ring if (spot := (x + right + dx, y + up + dy)) not in taken]:
+                places[room] = min(free, key=lambda spot: abs(spot[0] - x - 2 * right) + abs(spot[1] - y - 2 * up))
                 break
     return places
 
 
 def draw_map(title: str, titles: dict[int, str], ways: Sequence[Way]) -> Figure:
+    """Draws rooms, by their numbers and titles, and the ways between them."""
     places = lay_out(list(titles), ways)
     xs, ys = zip(*(places.values() or [(0, 0)]), strict=True)
     size = 1.1 * (max(xs) - min(xs) + 1), 0.7 * (max(ys) - min(ys) + 1) + 0.6

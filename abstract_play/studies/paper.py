@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from abstract_play.skills.config import Config
-from abstract_play.studies.variants import differences, name_of
+from abstract_play.config import Config
+from abstract_play.studies.results import name_of
 
 # Table 2: the paper's score, and the game's maximum.
 _TABLE_2 = {
@@ -28,16 +28,21 @@ _ABLATED = ("zork1", "spellbrkr", "inhumane")
 
 
 class Arm(NamedTuple):
+    """One row of an experiment."""
+
     label: str
     settings: dict[str, Any]  # besides those of the `paper` preset
     scores: tuple[float, ...] = ()  # the paper's, for each of the experiment's games
 
     @property
     def variant(self) -> str:
-        return name_of(differences("skills", Config(**self.settings).resolved().to_json(), steps=0))
+        """The name that a report gives to its runs."""
+        return name_of(Config(**self.settings).resolved().variant())
 
 
 class Experiment(NamedTuple):
+    """A table or figure of the paper."""
+
     title: str
     games: tuple[str, ...]
     arms: tuple[Arm, ...]
@@ -46,7 +51,9 @@ class Experiment(NamedTuple):
 _WHOLE = (51, 49.395, 28.75)
 EXPERIMENTS = {
     "table2": Experiment(
-        "Table 2: scores", tuple(_TABLE_2), (Arm("The whole agent", {}, tuple(own for own, _ in _TABLE_2.values())),)
+        "Table 2: scores",
+        tuple(_TABLE_2),
+        (Arm("The whole agent", {}, tuple(score for score, _ in _TABLE_2.values())),),
     ),
     "table3": Experiment(
         "Table 3: how skills are learnt",
@@ -91,7 +98,7 @@ EXPERIMENTS = {
 
 
 def paper_score(game: str, variant: str) -> float | None:
-    """From the first table that has it. The paper's are after 800,000 steps."""
+    """The paper's score after 800,000 steps, from the first table that has it."""
     for experiment in EXPERIMENTS.values():
         for arm in experiment.arms if game in experiment.games else ():
             if arm.scores and arm.variant == variant:

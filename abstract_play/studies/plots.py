@@ -7,9 +7,9 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from abstract_play.runs.statistics import bootstrap
 from abstract_play.studies.formats import shown
 from abstract_play.studies.results import CURVE_POINTS
+from abstract_play.studies.statistics import bootstrap
 from abstract_play.studies.tables import Comparison
 
 

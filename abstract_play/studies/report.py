@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from abstract_play.errors import UserError
 from abstract_play.studies import formats, tables
 from abstract_play.studies.collecting import collect
 from abstract_play.studies.paper import EXPERIMENTS
 from abstract_play.studies.results import write_results
+from abstract_play.support.errors import UserError
 
 Paths = str | os.PathLike[str]
 _OWN_FILES = r"report\.(md|tex)|results\.jsonl|table-\d+\.csv|curves-\d+-by-(steps|time)\.png|map-\d+\.png"
@@ -64,9 +64,9 @@ def report(runs: Paths | Iterable[Paths], out: Paths | None = None, paper: Seque
 def _clear(folder: Path) -> None:
     """Removes an earlier report, which may have had more tables. Files of the same names from elsewhere are refused."""
     folder.mkdir(parents=True, exist_ok=True)
-    own, front = [path for path in folder.iterdir() if re.fullmatch(_OWN_FILES, path.name)], folder / "report.md"
-    if own and not (front in own and front.read_bytes().startswith(_MARK.strip().encode())):
-        raise UserError(f"{own[0]} is not from an earlier report, and would be replaced. Choose another --out.")
-    for path in own:
+    ours, front = [path for path in folder.iterdir() if re.fullmatch(_OWN_FILES, path.name)], folder / "report.md"
+    if ours and not (front in ours and front.read_bytes().startswith(_MARK.strip().encode())):
+        raise UserError(f"{ours[0]} is not from an earlier report, and would be replaced. Choose another --out.")
+    for path in ours:
         if path.name not in ("report.md", "results.jsonl"):  # these two are written next, and one may be the input
             path.unlink()

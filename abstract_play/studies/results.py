@@ -2,21 +2,32 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from abstract_play.errors import UserError
+from abstract_play.config import Config
+from abstract_play.hints import config as hints
 from abstract_play.runs.folder import write_atomically
-from abstract_play.studies.variants import PROTOCOL, differences, idle_settings, name_of
+from abstract_play.support.errors import UserError
 
 CURVE_POINTS = 100
 UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
-_ONLY_FOR_WATCHING = ("evaluate_every", "log_every")
+_BUILT_IN: dict[str, Any] = {"skills": Config, "hints": hints.Config}
+# Scores under different values of these do not compare, so they never share a table.
+_PROTOCOL = {"text": ("actions", "max_moves", "game_seed", "restore"), "hints": ("max_moves", "reading")}
+_NOT_A_VARIANT = ("evaluate_every", "log_every", "ssi_seed")
+
+
+def name_of(variant: Mapping[str, Any], without: Collection[str] = (), separator: str = " ") -> str:
+    """A name for `Settings.variant`, such as "paper forward_weight=0"."""
+    (_, family), *rest = variant.items()
+    shown = (f"{name}={value}".removesuffix(".0") for name, value in rest if name not in without)
+    return separator.join([family, *shown])
 
 
 @dataclass(frozen=True)
@@ -31,9 +42,11 @@ class Result:
     summary: dict[str, Any]
     curve: list[list[float]]  # [points, 3] Steps, seconds and the mean of the last 100 episodes.
     earlier: list[dict[str, Any]] = field(default_factory=list)  # Its summary at steps that a slower run has reached.
+    given: dict[str, Any] | None = None  # `Settings.variant`, for an agent whose code a report does not have.
 
     @property
     def is_finished(self) -> bool:
+        """Whether the run has reached its budget."""
         return self.summary["env_steps"] >= self.settings["steps"]
 
     @property
@@ -42,41 +55,49 @@ class Result:
         return str(self.summary.get("state", "finished" if self.is_finished else "stopped"))
 
     @property
-    def explores(self) -> bool:
-        return self.settings.get("preset") == "explore"
+    def overruns(self) -> bool:
+        """Whether the agent's steps have no fixed size, so that each seed may pass the budget by another amount."""
+        return self.settings.get("preset") == "explore" or self.agent not in _BUILT_IN
 
     @property
     def steps(self) -> int:
-        """The steps taken, or the budget if they only round it up. `explore` overruns it, which its tables show."""
+        """The steps taken, or the budget if they only round it up. Tables show by how much a run `overruns`."""
         taken, budget = self.summary["env_steps"], self.settings["steps"]
-        at_once = self.settings["num_envs"] * self.settings.get("rollout_steps", 1)
-        return budget if self.is_finished and (self.explores or taken < budget + at_once) else taken
+        at_once = self.settings.get("num_envs", 1) * self.settings.get("rollout_steps", 1)
+        return budget if self.is_finished and (self.overruns or taken < budget + at_once) else taken
 
     @cached_property
     def conditions(self) -> tuple[tuple[str, Any], ...]:
         """The protocol, apart from the steps."""
-        return ("agent", self.agent), *((name, self.settings.get(name)) for name in PROTOCOL[self.agent])
+        domain = "text" if "actions" in self.settings else self.agent
+        return ("domain", domain), *((name, self.settings.get(name)) for name in _PROTOCOL.get(domain, ()))
 
     @property
     def protocol(self) -> tuple[tuple[str, Any], ...]:
+        """All that must be equal for two scores to compare."""
         return *self.conditions, ("steps", self.steps)
 
     @cached_property
     def variant(self) -> str:
-        """As a run of the steps that it counts under. One that was cut short differs in its schedule of epsilon."""
+        """The name of its settings, as a run of `steps`. One that was cut short differs in its schedule of epsilon."""
         return self._variant_for(self.steps)
 
     @cached_property
     def chosen_variant(self) -> str:
-        """As a run of its whole budget."""
+        """The name of its settings, as a run of its whole budget."""
         return self._variant_for(self.settings["steps"])
 
     def _variant_for(self, steps: int) -> str:
-        chosen, idle = differences(self.agent, self.settings, steps), idle_settings(self.agent, self.settings)
-        return name_of(chosen, without=(*PROTOCOL[self.agent], *_ONLY_FOR_WATCHING, *idle))
+        if (kind := _BUILT_IN.get(self.agent)) is None:
+            return name_of(self.given or {"agent": self.agent}, without=dict(self.conditions))
+        known = {setting.name: self.settings[setting.name] for setting in fields(kind) if setting.name in self.settings}
+        config = kind(**known | {"steps": steps}).resolved()
+        # A stored run may have been given idle settings, and they do not make it a variant.
+        return name_of(config.variant(), without=(*dict(self.conditions), *_NOT_A_VARIANT, *config.idle_settings()))
 
     @property
     def identity(self) -> tuple:
+        """Equal for two copies of one run."""
         return self.protocol, self.game_sha256, self.variant, self.settings["seed"]
 
     def at(self, steps: int) -> "Result | None":
@@ -98,7 +119,7 @@ class Result:
 
 
 def curve_point(record: dict[str, Any]) -> list[float]:
-    """From a summary or a line of metrics."""
+    """A point of `Result.curve`, from a summary or a line of metrics."""
     return [record["env_steps"], record["seconds"] or 0, round(record["score_last100"], 4)]
 
 
@@ -116,11 +137,12 @@ def common_steps(results: Iterable[Result]) -> Iterator[tuple[int, list[Result]]
 
 
 def write_results(results: Iterable[Result], path: Path) -> None:
+    """Writes a line of JSON for each result."""
     write_atomically(path, "".join(json.dumps(asdict(result)) + "\n" for result in results).encode())
 
 
 def results_in(path: Path) -> Iterator[Result]:
-    """From a file that `write_results` wrote."""
+    """The results in a file that `write_results` wrote."""
     with path.open("rb") as lines:
         for number, line in enumerate(lines, start=1):
             try:
@@ -131,7 +153,7 @@ def results_in(path: Path) -> Iterator[Result]:
 
 
 def checked(result: Result) -> Result:
-    """Raises one of `UNUSABLE` unless the parts that a report reads are usable."""
+    """Returns the result, or raises one of `UNUSABLE` if a part that a report reads is not usable."""
     hash((result.identity, result.game.lower(), result.versions.get("commit")))
     numbers = [
         result.settings["seed"] + 0.0,

@@ -9,15 +9,13 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import redirect_stderr
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from abstract_play.errors import UserError
-from abstract_play.skills.config import Config
-from abstract_play.skills.plan import steps_left
-from abstract_play.skills.processes import TrainingProcess, stop
+from abstract_play.runs.scheduler import TrainingProcess, stop
+from abstract_play.runs.settings import Settings
+from abstract_play.support.errors import UserError
 
 try:
     import submitit
@@ -39,23 +37,24 @@ class SlurmRun:
     def __init__(self) -> None:
         self._children: list[TrainingProcess] = []
 
-    def __call__(self, config: Config) -> str | None:
+    def __call__(self, config: Settings) -> str | None:
+        """Trains the run, and returns the cause if it failed."""
         self._children.append(child := TrainingProcess(config))
         child.reader.join()
-        if child.process.returncode == -signal.SIGTERM:
+        if child.process.returncode == -signal.SIGTERM and not child.was_stopped:
             # Slurm is ending the job, and the run has saved. To return would mark a requeued job as done.
             time.sleep(600)
         return child.failure
 
-    def checkpoint(self, config: Config) -> Any:
+    def checkpoint(self, config: Settings) -> Any:
         """submitit calls this before a time limit or pre-emption, and requeues what it returns."""
         stop(self._children)
         return submitit.helpers.DelayedSubmission(SlurmRun(), config)
 
 
 def train_on_slurm(
-    configs: Sequence[Config], jobs: int, options: Mapping[str, Any], root: Path, signalled: Callable[[], bool]
-) -> Iterator[tuple[Config, str | None]]:
+    configs: Sequence[Settings], jobs: int, options: Mapping[str, Any], root: Path, signalled: Callable[[], bool]
+) -> Iterator[tuple[Settings, str | None]]:
     """Yields each run as it ends, with the cause if it failed. Jobs that are left when it is stopped are cancelled."""
     if not (shutil.which("sbatch") and shutil.which("srun")):
         raise UserError("Slurm's sbatch and srun are not on the PATH.")
@@ -66,7 +65,7 @@ def train_on_slurm(
     try:
         executor.update_parameters(**parameters)
         with redirect_stderr(io.StringIO()):  # submitit prints sbatch's complaint as well as raising it.
-            submitted = executor.map_array(SlurmRun(), [replace(config, progress=False) for config in configs])
+            submitted = executor.map_array(SlurmRun(), configs)
     except (ValueError, TypeError, AttributeError, *refusals) as error:
         # After its first line, submitit's own error lists every parameter, or gives advice that is of no use here.
         lines = str(error).strip().splitlines()[: None if isinstance(error, FailedJobError) else 1]
@@ -78,12 +77,12 @@ def train_on_slurm(
                 return
             time.sleep(1)
             lost = _left_the_queue([job for _, job in waiting]) if second % _SECONDS_BETWEEN_QUERIES == 0 else []
-            for config, job in [(own, job) for own, job in waiting if job in lost or job.paths.result_pickle.exists()]:
+            for config, job in [pair for pair in waiting if pair[1] in lost or pair[1].paths.result_pickle.exists()]:
                 waiting.remove((config, job))
                 if job.paths.result_pickle.exists() and not job.exception():
                     yield config, job.result()
                 else:
-                    yield config, f"job {job.job_id} failed; see {job.paths.stderr}" if steps_left(config) else None
+                    yield config, f"job {job.job_id} failed; see {job.paths.stderr}" if config.steps_left() else None
     finally:
         if waiting:
             subprocess.run(["scancel", *(job.job_id for _, job in waiting)])

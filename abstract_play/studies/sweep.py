@@ -2,9 +2,8 @@
 
 import hashlib
 import os
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -12,17 +11,15 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from abstract_play.children import usable_cores
-from abstract_play.errors import UserError
-from abstract_play.games.catalogue import StoryFile, find_story
-from abstract_play.printing import say
 from abstract_play.runs.folder import RunFolder
-from abstract_play.runs.progress import Report, progress
+from abstract_play.runs.progress import progress
+from abstract_play.runs.scheduler import train_in_processes
+from abstract_play.runs.settings import Problem, Settings
 from abstract_play.runs.stopping import deferred_signals
-from abstract_play.skills.config import PER_CALL, Config
-from abstract_play.skills.plan import default_steps, folder_of, plan_runs, steps_left
-from abstract_play.skills.processes import TrainingProcess, stop
-from abstract_play.studies.variants import differences, name_of
+from abstract_play.studies.results import name_of
+from abstract_play.support.errors import UserError
+from abstract_play.support.printing import say
+from abstract_play.support.workers import usable_cores
 
 # For the estimate, until a sweep has runs of its own to go by: the `paper` preset on one core of a recent CPU.
 _USUAL_STEPS_A_SECOND, _SECONDS_TO_START = 100, 15
@@ -30,11 +27,13 @@ _LONGEST_NAME = 120
 
 
 class Outcome(NamedTuple):
+    """The folders of a sweep's runs, and the cause for each that failed."""
+
     folders: list[Path]  # of every run, in the order given
     failures: dict[Path, str]
 
 
-def grid(base: Config, **axes: Sequence[Any]) -> list[Config]:
+def grid[S: Settings](base: S, **axes: Sequence[Any]) -> list[S]:
     """Every combination, as in `grid(Config("zork1"), preset=["paper", "drrn"], seed=range(3))`."""
     for name, values in axes.items():
         if name not in vars(base) or isinstance(values, str) or not isinstance(values, Iterable):
@@ -43,7 +42,7 @@ def grid(base: Config, **axes: Sequence[Any]) -> list[Config]:
 
 
 def sweep(
-    configs: Iterable[Config],
+    configs: Iterable[Settings],
     out: str | os.PathLike[str] = "runs",
     jobs: int | None = None,
     slurm: bool | Mapping[str, Any] = False,
@@ -58,7 +57,7 @@ def sweep(
         raise UserError(f"jobs must be at least 1, not {jobs}")
     root, on_slurm = Path(out).expanduser().resolve(), slurm is not False
     planned = _plan(list(configs), root)
-    waiting = [config for config in planned.values() if steps_left(config)]
+    waiting = [config for config in planned.values() if config.steps_left()]
     jobs = min(jobs or (len(waiting) if on_slurm else usable_cores()), len(waiting))
     say(_estimate(list(planned.values()), waiting, jobs))
     failures: dict[Path, str] = {}
@@ -70,94 +69,69 @@ def sweep(
 
                 ended = train_on_slurm(waiting, jobs, slurm if isinstance(slurm, Mapping) else {}, root, signalled)
             else:
-                ended = _train_here(waiting, jobs, signalled, report)
+                ended = train_in_processes(waiting, jobs, signalled, report)
             for config, failure in ended:
-                say(f"{config.out}: {failure or ('stopped' if steps_left(config) else 'finished')}")
+                say(f"{config.out}: {failure or ('stopped' if config.steps_left() else 'finished')}")
                 if failure:
-                    failures[(folder := folder_of(config)).path] = failure
-                    if not folder.is_training():  # Then the run is another process's, and has not failed.
-                        folder.note_failure(failure)
+                    failures[config.folder.path] = failure
+                    if not config.folder.is_training():  # Then the run is another process's, and has not failed.
+                        config.folder.note_failure(failure)
     return Outcome(list(planned), failures)
 
 
-def _plan(configs: Sequence[Config], root: Path) -> dict[Path, Config]:
+def _plan(configs: Sequence[Settings], root: Path) -> dict[Path, Settings]:
     """Each run by its folder. Configurations share one only if they are the same run."""
-    stories = {game: find_story(game) for game in dict.fromkeys(config.game for config in configs)}
-    namesakes = _namesakes(stories.values(), root)
-    planned: dict[Path, Config] = {}
-    for config in configs:
-        story = stories[config.game]
-        for run in _placed(config, story, root, is_ambiguous=len(namesakes[story.name.casefold()]) > 1):
-            first = planned.setdefault(folder_of(run).path, run)
-            if differing := [
-                name for name in sorted(PER_CALL - {"game"}) if getattr(first, name) != getattr(run, name)
-            ]:
-                raise UserError(f"Two configurations differ only in {differing[0]}, so they are one run: {run.out}.")
+    problems = [config.problem() for config in configs]
+    namesakes = _namesakes(set(problems), root)
+    planned: dict[Path, Settings] = {}
+    for config, problem in zip(configs, problems, strict=True):
+        for run in _placed(config, problem, root, is_ambiguous=len(namesakes[problem.name.casefold()]) > 1):
+            first = planned.setdefault(run.folder.path, run)
+            for name, value in vars(run).items():
+                if name not in ("game", "task") and getattr(first, name) != value:
+                    raise UserError(f"Two configurations differ only in {name}, so they are one run: {run.out}.")
     return planned
 
 
-def _namesakes(stories: Iterable[StoryFile], root: Path) -> dict[str, set[str]]:
-    """The checksums of the story files that go by each name, in this sweep or in earlier ones under `root`."""
+def _namesakes(problems: Iterable[Problem], root: Path) -> dict[str, set[str]]:
+    """The checksums of the games or tasks that go by each name, in this sweep or in earlier ones under `root`."""
     checksums: dict[str, set[str]] = defaultdict(set)
-    for story in stories:
-        checksums[story.name.casefold()].add(story.sha256)
-        for description in (root / story.name).glob("*/*/*/config.json"):
+    for name, sha256, _ in problems:
+        checksums[name.casefold()].add(sha256)
+        for description in (root / name).glob("*/*/*/config.json"):
             with suppress(UserError):  # A damaged run is refused if this sweep needs it.
-                checksums[story.name.casefold()].add(RunFolder(description.parent).description()["game_sha256"])
+                checksums[name.casefold()].add(RunFolder(description.parent).description()["game_sha256"])
     return checksums
 
 
-def _placed(config: Config, story: StoryFile, root: Path, is_ambiguous: bool) -> Iterator[Config]:
-    """A run for each seed. An ambiguous name gets its story's checksum, but a run that exists stays where it is."""
+def _placed(config: Settings, problem: Problem, root: Path, is_ambiguous: bool) -> Iterator[Settings]:
+    """A run for each seed. An ambiguous name gets its checksum, but a run that exists stays where it is."""
     if config.out is not None:
         raise UserError("A sweep names its runs' folders: leave each Config's out at None.")
-    steps = config.steps or default_steps(story)
-    name = name_of(differences("skills", config.resolved().to_json(), steps), separator=",")
+    config = replace(config, steps=config.steps or problem.default_steps).resolved()
+    name = name_of(config.variant(), separator=",").replace("%", "%25").replace("/", "%2F")
     if len(name) > _LONGEST_NAME:
         name = f"{name[: _LONGEST_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
     for seed in range(config.seed, config.seed + config.seeds):
         plain, marked = (
-            RunFolder(root / game / name / f"{steps}-steps" / f"seed-{seed}")
-            for game in (story.name, f"{story.name}-{story.sha256[:8]}")
+            RunFolder(root / game / name / f"{config.steps}-steps" / f"seed-{seed}")
+            for game in (problem.name, f"{problem.name}-{problem.sha256[:8]}")
         )
-        is_there = plain.describes_a_run() and plain.description()["game_sha256"] == story.sha256
+        is_there = plain.describes_a_run() and plain.description()["game_sha256"] == problem.sha256
         folder = marked if not is_there and (is_ambiguous or marked.describes_a_run()) else plain
-        yield from plan_runs(replace(config, steps=steps, seed=seed, seeds=1, out=folder.path), story)
+        yield from replace(config, seed=seed, seeds=1, out=folder.path).plan()
 
 
-def _estimate(planned: Sequence[Config], waiting: Sequence[Config], jobs: int) -> str:
+def _estimate(planned: Sequence[Settings], waiting: Sequence[Settings], jobs: int) -> str:
     if not waiting:
         return f"All {len(planned)} runs are finished."
-    summaries = [summary for config in planned if (summary := folder_of(config).summary())]
+    summaries = [summary for config in planned if (summary := config.folder.summary())]
     steps, seconds = (sum(summary[name] for summary in summaries) for name in ("env_steps", "seconds"))
     speed = steps / seconds if seconds > 300 else _USUAL_STEPS_A_SECOND  # a short run is mostly start-up
     lanes = [0.0] * jobs
     for config in waiting:
-        lanes[lanes.index(min(lanes))] += _SECONDS_TO_START + steps_left(config) / speed
+        lanes[lanes.index(min(lanes))] += _SECONDS_TO_START + config.steps_left() / speed
     return (
         f"{len(waiting)} of {len(planned)} runs to train, {jobs} at a time: "
         f"about {timedelta(seconds=round(max(lanes)))} at {speed:.0f} steps a second each."
     )
-
-
-def _train_here(
-    configs: Sequence[Config], jobs: int, signalled: Callable[[], bool], report: Report
-) -> Iterator[tuple[Config, str | None]]:
-    """Yields each run as it ends, with the cause if it failed."""
-    workers = max(0, usable_cores() // jobs - 1)
-    waiting, running, done = list(configs), list[TrainingProcess](), 0
-    try:
-        while (waiting or running) and not signalled():
-            while waiting and len(running) < jobs:
-                config = waiting.pop(0)
-                running.append(
-                    TrainingProcess(config if config.workers is not None else replace(config, workers=workers))
-                )
-            time.sleep(0.1)
-            for child in [child for child in running if not child.is_running]:
-                running.remove(child)
-                done += child.config.steps or 0
-                yield child.config, child.failure
-            report(done + sum(child.latest["steps"] for child in running), None)
-    finally:
-        stop(running)

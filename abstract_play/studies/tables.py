@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from abstract_play.games.catalogue import SUITE
-from abstract_play.runs.statistics import Interval, bootstrap, interquartile_mean
-from abstract_play.skills.config import PAPER_STEPS
+from abstract_play.games.settings import PAPER_STEPS
 from abstract_play.studies.formats import Cell, Table
 from abstract_play.studies.paper import MAXIMA, Experiment, paper_score
 from abstract_play.studies.results import Result, common_steps
+from abstract_play.studies.statistics import Interval, bootstrap, interquartile_mean
 
 _METRIC = "The score is the mean of the last 100 training episodes. Intervals are 95% bootstrap intervals over seeds"
 
@@ -25,6 +25,7 @@ class Comparison(NamedTuple):
 
     @property
     def results(self) -> list[Result]:
+        """Every run in it."""
         return [result for seeds in self.cells.values() for result in seeds]
 
     @property
@@ -34,26 +35,30 @@ class Comparison(NamedTuple):
 
     @property
     def description(self) -> str:
-        own = self.protocol
-        # A run of `explore` finishes its last lesson, however far past the budget that goes.
-        taken = sorted({result.summary["env_steps"] if result.explores else result.steps for result in self.results})
+        """The protocol in words, for a title."""
+        rules = self.protocol
+        taken = sorted({result.summary["env_steps"] if result.overruns else result.steps for result in self.results})
         steps = f"{taken[0]:,}" + f" to {taken[-1]:,}" * (len(taken) > 1) + " steps"
-        parts = [steps + " (unfinished)" * self.is_cut, f"at most {own['max_moves']} moves"]
-        if own["agent"] == "hints":
-            return ", ".join([*parts, "18 actions", *[f"goals as {own['reading']}"] * bool(own["reading"])])
-        seed = "fixed" if own["game_seed"] is None else own["game_seed"]
-        returns = {None: [], True: ["returns by state restore"], False: ["returns by replay"]}[own["restore"]]
-        return ", ".join([*parts, f"{own['actions']} actions", f"emulator seed {seed}", *returns])
+        parts = [steps + " (unfinished)" * self.is_cut]
+        if "max_moves" not in rules:
+            return parts[0]
+        parts.append(f"at most {rules['max_moves']} moves")
+        if rules["domain"] == "hints":
+            return ", ".join([*parts, "18 actions", *[f"goals as {rules['reading']}"] * bool(rules["reading"])])
+        seed = "fixed" if rules["game_seed"] is None else rules["game_seed"]
+        returns = {None: [], True: ["returns by state restore"], False: ["returns by replay"]}[rules["restore"]]
+        return ", ".join([*parts, f"{rules['actions']} actions", f"emulator seed {seed}", *returns])
 
     @property
     def note(self) -> str:
+        """The metric and the handicaps, for a caption."""
         note = f"{_METRIC}."
         if self.is_cut:
             note += " Some runs are unfinished, so all are shown at the steps that all have reached."
         if any(result.summary.get("interpolated") for result in self.results):
             note += " Some scores are interpolated from a stored curve."
-        if self.protocol["agent"] == "hints":
-            return f"{note} Each episode scores 1 at the goal. SSI's own steps are not counted."
+        if (domain := self.protocol["domain"]) != "text":
+            return note + " Each episode scores 1 at the goal. SSI's own steps are not counted." * (domain == "hints")
         note += " Handicaps: valid commands, the room's description and the inventory at every step."
         if self.protocol["restore"] is not None:
             note += " Exploration also reads the object tree, and what each valid command would change."
@@ -64,7 +69,7 @@ class Comparison(NamedTuple):
 
 
 def compare(results: Iterable[Result]) -> list[Comparison]:
-    """The longest runs first. Where a run is unfinished, it and its peers are also compared at their common steps."""
+    """Groups results by protocol, the longest first. Unfinished runs are also compared at their common steps."""
     results = list(results)
     cut = [result.at(steps) for steps, peers in common_steps(results) for result in peers]
     distinct: dict[tuple, Result] = {}
@@ -75,14 +80,15 @@ def compare(results: Iterable[Result]) -> list[Comparison]:
     for result in results:
         files[result.game] |= {result.game_sha256, *([SUITE[result.game].sha256] if result.game in SUITE else [])}
     cells: dict[tuple, dict[tuple[str, str], list[Result]]] = defaultdict(lambda: defaultdict(list))
-    for result in sorted(results, key=lambda own: -own.steps):
+    for result in sorted(results, key=lambda result: -result.steps):
         game, sha256 = result.game, result.game_sha256
         is_plain = len(files[game]) == 1 or (game in SUITE and SUITE[game].sha256 == sha256)
         cells[result.protocol][game if is_plain else f"{game} ({sha256[:8]})", result.variant].append(result)
-    return [Comparison(dict(protocol), dict(own)) for protocol, own in cells.items()]
+    return [Comparison(dict(protocol), dict(runs)) for protocol, runs in cells.items()]
 
 
 def scores(comparison: Comparison) -> Table:
+    """A row for each game and variant."""
     rows = []
     for (game, variant), seeds in comparison.cells.items():
         best, greedy, seconds = (_column(seeds, name) for name in ("score_max", "score_greedy", "seconds"))
@@ -100,7 +106,7 @@ def scores(comparison: Comparison) -> Table:
 
 
 def unfinished(results: Iterable[Result]) -> Iterator[Table]:
-    """Each run that has not ended as planned, if there is one, with its own latest figures."""
+    """A table of the runs that have not ended as planned, if there are any, with their latest figures."""
     rows = [
         [
             *(result.game, result.chosen_variant, str(result.settings["seed"]), result.state),
@@ -118,15 +124,16 @@ def unfinished(results: Iterable[Result]) -> Iterator[Table]:
 
 
 def folder_notes(notes: Mapping[Path, str]) -> Iterator[Table]:
+    """A table of the folders that were left out or found through a link, if there are any."""
     if notes:
         rows = [[str(path), note] for path, note in notes.items()]
         yield Table("Notes on folders", "Runs that are left out, or found through a link.", ["Folder", "Note"], rows)
 
 
 def aggregates(comparison: Comparison) -> Iterator[Table]:
-    """Over the paper's games that every variant has run, if there are several, so that the rows compare."""
+    """Mean shares of the maximum, over the paper's games that every variant has run, if there are several."""
     variants = list(dict.fromkeys(variant for game, variant in comparison.cells if game in MAXIMA))
-    games = [game for game in MAXIMA if variants and all((game, own) in comparison.cells for own in variants)]
+    games = [game for game in MAXIMA if variants and all((game, name) in comparison.cells for name in variants)]
     if len(games) < 2:
         return
     rows = []
@@ -143,13 +150,14 @@ def aggregates(comparison: Comparison) -> Iterator[Table]:
 
 
 def bearing_on(experiment: Experiment, comparisons: Sequence[Comparison]) -> list[Comparison]:
-    """Those with a run of the experiment. Failing that, one that can show it as not run."""
+    """The comparisons with a run of the experiment. Failing that, one that can show it as not run."""
     cells = {(game, arm.variant) for game in experiment.games for arm in experiment.arms}
-    possible = [own for own in comparisons if own.protocol["agent"] == "skills"]
-    return [own for own in possible if cells & own.cells.keys()] or possible[:1]
+    possible = [comparison for comparison in comparisons if comparison.protocol["domain"] == "text"]
+    return [comparison for comparison in possible if cells & comparison.cells.keys()] or possible[:1]
 
 
 def beside_the_paper(comparison: Comparison, experiment: Experiment) -> Table:
+    """Every cell of one of the paper's experiments, with our score and the paper's."""
     rows = []
     for index, game in enumerate(experiment.games):
         for arm in experiment.arms:

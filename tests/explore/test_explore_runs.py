@@ -3,26 +3,31 @@
 import json
 import shutil
 import signal
+from contextlib import closing
 from dataclasses import replace
 
 import jericho
 import numpy as np
 import pytest
 
-from abstract_play import Config, TextGame, UserError, evaluate, load_policy, report, train
+from abstract_play import Config, TextGame, UserError, evaluate, load_policy, profile_losses, report, train
 from abstract_play.cli import main
-from abstract_play.explore import lessons
+from abstract_play.dqn.learner import make_learner
+from abstract_play.dqn.replay import Memory
+from abstract_play.dqn.update import initial_state
+from abstract_play.explore import demonstrations
+from abstract_play.explore.agent import GoExplore
+from abstract_play.explore.cloning import BehaviourCloning
 from abstract_play.explore.explorer import Explorer
-from abstract_play.explore.loop import ExploreLoop
-from abstract_play.explore.rehearsal import Example
-from abstract_play.explore.routes import Route
-from abstract_play.explore.scouts import Scouts
-from abstract_play.explore.teacher import Teacher
+from abstract_play.explore.replay_check import Demonstration
+from abstract_play.explore.trajectories import Trajectory
 from abstract_play.games.catalogue import find_story
+from abstract_play.games.job_pool import JobPool
+from abstract_play.nn.vocabulary import TextStore
 from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
-from abstract_play.skills import learner
-from abstract_play.skills.engines import make_engine
+from abstract_play.runs.runner import _Session
+from abstract_play.skills.inspection import representations
 from abstract_play.studies.maps import lay_out
 
 QUICK = Config(
@@ -40,6 +45,10 @@ QUICK = Config(
 def lines(folder, log):
     records = RunFolder(folder).records(f"{log}.jsonl")
     return [{name: value for name, value in record.items() if name != "seconds"} for record in records]
+
+
+def cloning_of(explorer):
+    return BehaviourCloning(explorer, GoExplore.model_for(explorer.config), "packed")
 
 
 @pytest.fixture(scope="module")
@@ -62,11 +71,11 @@ def test_the_weights_hold_the_policy_and_the_archive_does_not(finished, tmp_path
     folder = shutil.copytree(finished, tmp_path / "run")
     checkpoints = Checkpoints(folder)
     saved, step = checkpoints.load(), checkpoints.steps()[0]
-    saved["actor"] = {"memory": {"vocabulary": saved["actor"]["memory"]["vocabulary"]}}
+    saved["agent"]["actor"] = {"memory": {"vocabulary": saved["agent"]["actor"]["memory"]["vocabulary"]}}
     checkpoints.save(step + 1, saved)
     checkpoints.wait()
     assert evaluate(folder, episodes=1)["mean"] == 100
-    output = saved["learner"]["state"]["params"]["q"]["output"]
+    output = saved["agent"]["learner"]["state"]["params"]["q"]["output"]
     output["kernel"] = -output["kernel"]
     checkpoints.save(step + 2, saved)
     checkpoints.wait()
@@ -83,19 +92,19 @@ def test_a_loaded_policy_plays_in_a_loop_of_ones_own(finished):
 
 
 def test_a_run_that_crashed_resumes_to_the_same_episodes(finished, tmp_path, monkeypatch):
-    loops, start, step = [], ExploreLoop.train, Explorer.step
+    sessions, open_, step = [], _Session.open, GoExplore.step
 
-    def crash_later(explorer, room_for):
-        ended = step(explorer, room_for)
-        if explorer.rounds >= 150 and not ended and loops:
-            loops.pop()._save()
-        if explorer.rounds == 220:
+    def crash_later(agent):
+        episodes = agent.run.episodes
+        step(agent)
+        if agent.explorer.rounds >= 150 and agent.run.episodes == episodes and sessions:
+            sessions.pop().save()
+        if agent.explorer.rounds == 220:
             raise MemoryError
-        return ended
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(ExploreLoop, "train", lambda loop, *rest: loops.append(loop) or start(loop, *rest))
-        patch.setattr(Explorer, "step", crash_later)
+        patch.setattr(_Session, "open", lambda session, wait: sessions.append(session) or open_(session, wait))
+        patch.setattr(GoExplore, "step", crash_later)
         train(replace(QUICK, out=tmp_path))
     assert 0 < Checkpoints(tmp_path).steps()[0] < lines(tmp_path, "episodes")[-1]["env_steps"]
     train(replace(QUICK, out=tmp_path, workers=2))
@@ -155,40 +164,39 @@ def test_random_seeds_teach_it_to_try_again(compile_story, tmp_path):
     assert len(won) >= 17 and len(set(won)) > 1
 
 
-def test_a_route_that_valid_commands_cannot_play_is_dropped(compile_story):
+def test_a_trajectory_that_valid_commands_cannot_play_is_dropped(compile_story):
     story = compile_story(
         'Object Hall "Hall" with description "A hall.", has light; [ Initialise; location = Hall; ];',
         grammar="[ CheatSub; score = 10; ]; Verb meta 'cheat' * -> Cheat;",
     )
     config = replace(QUICK, game=story, actions="fast").resolved()
-    with Scouts(story, config.num_envs, "fast", config.max_moves, workers=0) as pool:
+    with closing(JobPool(story, config.num_envs, "fast", config.max_moves, workers=0)) as pool:
         explorer = Explorer(config, pool)
-        explorer.reset()
         explorer.step(room_for=100)
-        explorer.best = Route(1, ("cheat",), score=10)
-        teacher = Teacher(explorer, None)
-        teacher.teach(lambda: False, lambda *_: None)
-    assert (explorer.dropped, explorer.best.score, teacher.score) == (1, 0, 0)
+        explorer.best = Trajectory(1, ("cheat",), score=10)
+        cloning = cloning_of(explorer)
+        cloning.fit(lambda: False, lambda *_: None)
+    assert (explorer.dropped, explorer.best.score, cloning.score) == (1, 0, 0)
 
 
 @pytest.fixture
 def explorer():
-    """It has found a route to 30 points."""
+    """It has found a trajectory to 30 points."""
     config = QUICK.resolved()
-    with Scouts(None, config.num_envs, config.actions, config.max_moves, workers=0) as pool:
+    with closing(JobPool(None, config.num_envs, config.actions, config.max_moves, workers=0)) as pool:
         explorer = Explorer(config, pool)
-        explorer.reset()
-        while explorer.scores.best < 30:
+        while not explorer.best or explorer.best.score < 30:
             explorer.step(room_for=100)
         yield explorer
 
 
 def test_weights_that_cannot_learn_are_replaced(explorer):
-    saved = Teacher(explorer, None).state_dict()
-    saved["state"]["params"]["q"]["bias"][:] = -1e6  # No gradient passes the ReLU.
-    teacher = Teacher(explorer, saved)
-    teacher.teach(lambda: False, lambda *_: None)
-    assert teacher.score >= 30
+    cloning = cloning_of(explorer)
+    weights = cloning.state_dict()
+    weights["state"]["params"]["q"]["bias"][:] = -1e6  # No gradient passes the ReLU.
+    cloning._learner = cloning._make_learner(weights)
+    cloning.fit(lambda: False, lambda *_: None)
+    assert cloning.score >= 30
 
 
 @pytest.mark.parametrize("settings", [{"preset": "explore", "discount": 0.5}, {"preset": "paper", "restore": False}])
@@ -197,30 +205,30 @@ def test_a_setting_that_the_preset_would_not_read_is_refused(settings):
         train(Config(**settings))
 
 
-def test_ctrl_c_during_the_last_lesson_leaves_it_to_the_next_call(tmp_path, monkeypatch):
-    config, teach = replace(QUICK, steps=400), Teacher.teach
+def test_ctrl_c_during_the_last_fit_leaves_it_to_the_next_call(tmp_path, monkeypatch):
+    config, fit = replace(QUICK, steps=400), BehaviourCloning.fit
     train(replace(config, out=tmp_path / "whole"))
 
-    def interrupted(teacher, should_stop, note):
-        teach(
-            teacher, should_stop, lambda *metrics: (note(*metrics), should_stop() or signal.raise_signal(signal.SIGINT))
+    def interrupted(cloning, should_stop, note):
+        fit(
+            cloning, should_stop, lambda *metrics: (note(*metrics), should_stop() or signal.raise_signal(signal.SIGINT))
         )
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Teacher, "teach", interrupted)
+        patch.setattr(BehaviourCloning, "fit", interrupted)
         train(replace(config, out=tmp_path / "parts"))
     assert RunFolder(tmp_path / "parts").summary()["updates"] == 0
     train(replace(config, out=tmp_path / "parts"))
     assert lines(tmp_path / "parts", "metrics") == lines(tmp_path / "whole", "metrics")
 
 
-def test_a_lesson_that_diverges_keeps_the_good_checkpoint(tmp_path):
+def test_a_fit_that_diverges_keeps_the_good_checkpoint(tmp_path):
     with pytest.raises(UserError, match="diverged"):
         train(replace(QUICK, steps=150, learning_rate=1e38, checkpoint_minutes=1e-9, out=tmp_path))
-    assert Checkpoints(tmp_path).load()["updates"] == 0
+    assert Checkpoints(tmp_path).load()["run"]["updates"] == 0
 
 
-def test_a_run_without_a_lesson_has_no_policy_to_evaluate(tmp_path, monkeypatch):
+def test_a_run_without_a_fit_has_no_policy_to_evaluate(tmp_path, monkeypatch):
     step = Explorer.step
 
     def interrupted(explorer, room_for):
@@ -235,23 +243,28 @@ def test_a_run_without_a_lesson_has_no_policy_to_evaluate(tmp_path, monkeypatch)
         evaluate(tmp_path)
 
 
-def test_a_route_is_taught_only_once_the_policy_can_play_it(explorer, monkeypatch):
-    teacher = Teacher(explorer, None)
+def test_a_trajectory_is_taught_only_once_the_policy_can_play_it(explorer, monkeypatch):
+    cloning = cloning_of(explorer)
     with monkeypatch.context() as patch:
-        patch.setattr(lessons, "_MOST_UPDATES", 1)
-        teacher.teach(lambda: False, lambda *_: None)
-    assert teacher.score < 30 and (teacher.examples_due(), teacher.failures) == (explorer.best.moves, 1)
-    teacher.teach(lambda: False, lambda *_: None)
-    assert teacher.score >= 30 and (teacher.examples_due(), teacher.failures) == (None, 0)
+        patch.setattr(demonstrations, "_MOST_UPDATES", 1)
+        cloning.fit(lambda: False, lambda *_: None)
+    assert cloning.score < 30 and (cloning.demonstrations_due(), cloning.failures) == (explorer.best.moves, 1)
+    cloning.fit(lambda: False, lambda *_: None)
+    assert cloning.score >= 30 and (cloning.demonstrations_due(), cloning.failures) == (None, 0)
 
 
-def test_a_lesson_keeps_examples_past_the_ten_thousandth():
-    config = QUICK.resolved()
+def test_a_fit_keeps_demonstrations_past_the_ten_thousandth():
+    model, memory = GoExplore.model_for(QUICK.resolved()), Memory(TextStore(QUICK.max_words, QUICK.max_vocabulary))
     hall, attic = (dict.fromkeys(("text", "look", "inventory"), room) for room in ("hall", "attic"))
-    lesson, restored = lessons.Lessons(config), lessons.Lessons(config)
-    lesson.replace([Example(hall, ("up",), "up")] * 10_000 + [Example(attic, ("up", "down", "in"), "down")])
-    restored.load_state_dict(lesson.state_dict())
+    shown = [Demonstration(hall, ("up",), "up")] * 10_000 + [Demonstration(attic, ("up", "down", "in"), "down")]
+    examples = demonstrations.Fit(shown, memory, batch_size=16, width=8).examples
     for kernel in ("packed", "padded"):
-        engine = make_engine(replace(config, kernel=kernel), [0], [learner.initial_state(config, 0, 128)])
-        metrics = engine.update([restored.memory], [restored.replay], np.full((1, 1, 16), 10_000, np.int32))()
+        learner = make_learner(kernel, model, [0], [initial_state(model, 0)])
+        metrics = learner.update([memory], [examples], np.full((1, 1, 16), 10_000, np.int32))()
         assert metrics[0, 0, 0] == pytest.approx(np.log(3), abs=0.1)  # An untrained choice among the attic's three.
+
+
+def test_the_profile_has_the_cloning_loss_and_there_are_no_skills_to_inspect(finished):
+    assert profile_losses(finished, repeats=1).keys() == {"imitation", "all"}
+    with pytest.raises(UserError, match="has no skills"):
+        representations(finished)

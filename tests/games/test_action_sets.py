@@ -4,7 +4,7 @@ import pytest
 from jericho import FrotzEnv
 
 from abstract_play import TextGame, UserError
-from abstract_play.games import memory, reference
+from abstract_play.games.actions import memory, reference
 
 needs_spacy_model = pytest.mark.skipif(find_spec("en_core_web_sm") is None, reason="needs spaCy's en_core_web_sm")
 

@@ -7,7 +7,7 @@ import pytest
 
 from abstract_play import TextGame, UserError
 from abstract_play.games import catalogue
-from abstract_play.games.catalogue import SUITE, SuiteGame, find_story
+from abstract_play.games.catalogue import SUITE, find_story
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def server(tmp_path, monkeypatch, bundled_bytes):
     httpd = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=mirror))
     threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
     monkeypatch.setattr(catalogue, "SUITE_URL", f"http://127.0.0.1:{httpd.server_port}/")
-    monkeypatch.setitem(SUITE, "zork1", SuiteGame("zork1.z5", hashlib.sha256(bundled_bytes).hexdigest()))
+    monkeypatch.setitem(SUITE, "zork1", SUITE["zork1"]._replace(sha256=hashlib.sha256(bundled_bytes).hexdigest()))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("ABSTRACT_PLAY_GAMES", raising=False)
     yield mirror
@@ -34,7 +34,7 @@ def test_the_suite_has_57_games():
 def test_a_game_is_downloaded_once(server, bundled_bytes, typed):
     assert find_story(typed).path.read_bytes() == bundled_bytes
     (server / "zork1.z5").unlink()
-    assert find_story(typed).path == catalogue.cache_folder() / "zork1.z5"
+    assert find_story(typed).path == catalogue.user_cache() / "games" / "zork1.z5"
 
 
 @pytest.mark.parametrize(("content", "cause"), [(None, "HTTPError"), (b"<html>", "wrong checksum")])
@@ -44,7 +44,7 @@ def test_a_failed_download_leaves_nothing(server, content, cause):
         (server / "zork1.z5").write_bytes(content)
     with pytest.raises(UserError, match=f"Could not download .*{cause}"):
         find_story("zork1")
-    assert not list(catalogue.cache_folder().glob("*"))
+    assert not list(catalogue.user_cache().glob("games/*"))
 
 
 def test_the_games_folder_comes_first_in_any_letter_case(server, monkeypatch):

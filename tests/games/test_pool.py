@@ -12,7 +12,7 @@ import gymnasium
 import pytest
 
 from abstract_play import GamePool, TextGame, UserError
-from abstract_play.games import worker
+from abstract_play.support import workers
 
 
 def rollout(pool, infos, steps):
@@ -41,7 +41,7 @@ def test_episodes_survive_a_kill_and_a_move_to_another_pool(expected):
     with make_pool(2) as pool, make_pool(1) as other:
         first, infos = rollout(pool, pool.reset(seed=1)[1], 14)
         stored = json.loads(json.dumps(pool.state_dict()))
-        pool._workers[1].process.kill()
+        pool.jobs.workers.children[1].process.kill()
         assert (first, rollout(pool, infos, 14)[0]) == expected
         assert pool.faults["replaced_workers"] == 1
         assert rollout(other, other.load_state_dict(stored)[1], 14)[0] == expected[1]
@@ -92,21 +92,21 @@ def test_a_fault_costs_only_its_episode_and_is_counted(faulty_story, command, re
 def test_a_worker_that_hangs_is_replaced(monkeypatch):
     with GamePool(num_envs=1, workers=1) as pool:
         pool.reset()
-        stuck = pool._workers[0]
+        stuck = pool.jobs.workers.children[0]
         stuck.process.send_signal(signal.SIGSTOP)
         poll = stuck.connection.poll
-        monkeypatch.setattr(stuck.connection, "poll", lambda deadline: poll(deadline / worker.DEADLINE_SECONDS / 10))
+        monkeypatch.setattr(stuck.connection, "poll", lambda deadline: poll(deadline / workers.DEADLINE_SECONDS / 10))
         assert "Beach" in pool.step(["north"])[0]["text"][0]
         assert stuck.process.poll() is not None
 
 
 def test_after_an_interrupt_only_a_reset_goes_on(monkeypatch):
-    def interrupt():
+    def interrupt(seconds):
         raise KeyboardInterrupt
 
     with GamePool(num_envs=1, workers=1) as pool:
         start = pool.reset()[0]
-        monkeypatch.setattr(pool._workers[0], "receive", interrupt)
+        monkeypatch.setattr(pool.jobs.workers.children[0], "reply", interrupt)
         with pytest.raises(KeyboardInterrupt):
             pool.step(["north"])
         monkeypatch.undo()
@@ -140,7 +140,7 @@ import os
 from abstract_play import GamePool
 pool = GamePool(num_envs=1)
 pool.reset()
-print(pool._workers[0].process.pid, flush=True)
+print(pool.jobs.workers.children[0].process.pid, flush=True)
 os.kill(os.getpid(), 9)
 """
     status = Path(f"/proc/{int(subprocess.run([sys.executable, '-c', program], stdout=subprocess.PIPE).stdout)}/status")

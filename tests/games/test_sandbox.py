@@ -3,13 +3,13 @@ import random
 import pytest
 
 from abstract_play import TextGame
-from abstract_play.games import zmachine
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.emulator import HALTED_TEXT, Emulator
-from abstract_play.games.game import Game
-from abstract_play.games.grammar import is_typable
-from abstract_play.games.sandbox import Sandbox
-from abstract_play.games.story import Story
+from abstract_play.games.machine import zmachine
+from abstract_play.games.machine.emulator import HALTED_TEXT, Emulator
+from abstract_play.games.machine.game import Game
+from abstract_play.games.machine.grammar import is_typable
+from abstract_play.games.machine.sandbox import Sandbox
+from abstract_play.games.machine.story import Story
 
 
 # Versions 3, 4, 5 and 8; Infocom's compiler, Inform 5, 6 and 7, and a parser that throws.

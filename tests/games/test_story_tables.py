@@ -5,8 +5,8 @@ from jericho import FrotzEnv
 
 from abstract_play import TextGame, UserError
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.game import Game
-from abstract_play.games.grammar import Slot
+from abstract_play.games.machine.game import Game
+from abstract_play.games.machine.grammar import Slot
 
 
 def test_tables_of_the_bundled_game():

@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from abstract_play.hints import clips, data, pairs, reward, writer
-from abstract_play.hints.config import Ppo
+from abstract_play.hints import clips, data
 from abstract_play.hints.console import DOWN, LEFT, RIGHT, Console
-from abstract_play.hints.fitting import Recipe
+from abstract_play.hints.generator import model as generator
+from abstract_play.hints.generator import pairs
 from abstract_play.hints.goals import NEW_GAME, X
+from abstract_play.hints.layers.fitting import Recipe
+from abstract_play.hints.ppo.settings import Ppo
+from abstract_play.hints.reward_model import model as reward
 
 PUBLISHED = os.environ.get("ABSTRACT_PLAY_HINTS")
 WAYS = {LEFT: "walk to the left", RIGHT: "walk to the right", DOWN: "take the ladder down"}
@@ -90,7 +93,7 @@ def made_up(made_up_files, tmp_path, monkeypatch):
     monkeypatch.setattr(clips, "CONTENTS", contents)
     monkeypatch.setattr(pairs, "TRIES", 1)
     monkeypatch.setattr(reward, "RECIPE", Recipe(150, 16, 3e-3, 0.0))
-    monkeypatch.setattr(writer, "RECIPE", Recipe(60, 8, 1e-2, 0.0))
+    monkeypatch.setattr(generator, "RECIPE", Recipe(60, 8, 1e-2, 0.0))
     monkeypatch.setenv("ABSTRACT_PLAY_HINTS", str(tmp_path / "data"))
     return tmp_path / "data"
 

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from abstract_play.hints import learner
-from abstract_play.hints.agents import Agents
-from abstract_play.hints.networks import Judge, fresh_weights
-from abstract_play.hints.shaper import Guide, Shaper
+from abstract_play.hints.layers.modules import fresh_weights
+from abstract_play.hints.ppo import update as learner
+from abstract_play.hints.ppo.learner import PpoLearner
+from abstract_play.hints.reward_model.model import RewardModel
+from abstract_play.hints.reward_model.shaping import Shaper, ShapingParameters
+from abstract_play.nn.optimiser import unstacked
 
 
 class Recall(gymnasium.Env):
@@ -35,7 +37,9 @@ def start(ppo, seeds=(0,), **settings):
     pool = SyncVectorEnv(
         [lambda: Recall(**settings)] * ppo.num_envs * len(seeds), autoreset_mode=AutoresetMode.SAME_STEP
     )
-    agents = Agents(ppo, [learner.initial_state(ppo, seed) for seed in seeds], list(map(np.random.default_rng, seeds)))
+    agents = PpoLearner(
+        ppo, [learner.initial_state(ppo, seed) for seed in seeds], list(map(np.random.default_rng, seeds))
+    )
     agents.see(*pool.reset(seed=[100 * seed + env for seed in seeds for env in range(ppo.num_envs)]))
     return agents, pool
 
@@ -60,7 +64,7 @@ def test_a_rollout_keeps_episodes_apart_and_values_time_outs(ppo, times_out):
     assert len(np.unique(rollout.values[rollout.firsts].round(5))) == 2  # One for each cue, so the memory was cleared.
     np.testing.assert_array_equal(rollout.next_values[0, [0, 1, -1]], [*rollout.values[0, 1:3], following.values[0, 0]])
 
-    weights, memory = agents.states()[0].params, rollout.memory[0]
+    weights, memory = unstacked(agents.state, 0).params, rollout.memory[0]
     act = jax.jit(learner.act, static_argnums=0)
     for frame in [*np.concatenate(frames[0], axis=1)[:3], np.full((ppo.num_envs, 84, 84), 99, np.uint8)]:
         outputs, memory = act(ppo, weights, frame, memory, np.zeros(ppo.num_envs, bool))
@@ -80,11 +84,14 @@ def test_runs_trained_together_learn_what_each_would_alone(ppo):
 
 def test_the_shaper_scores_each_episodes_frequencies_so_far_across_rollouts():
     random = np.random.default_rng(0)
-    judge, hints = fresh_weights(Judge(), 0, np.zeros(18), np.zeros(128)), np.float32(random.normal(size=(2, 128)))
-    shaper = Shaper(Guide(judge, hints, choices=np.array([[0], [1]])), num_envs=1, discount=0.9)
+    judge, hints = (
+        fresh_weights(RewardModel(), 0, np.zeros(18), np.zeros(128)),
+        np.float32(random.normal(size=(2, 128))),
+    )
+    shaper = Shaper(ShapingParameters(judge, hints, choices=np.array([[0], [1]])), num_envs=1, discount=0.9)
 
     def potential(hint, *actions):
-        logits = Judge().apply({"params": judge}, np.bincount(actions, minlength=18) / len(actions), hints[hint])
+        logits = RewardModel().apply({"params": judge}, np.bincount(actions, minlength=18) / len(actions), hints[hint])
         return np.tanh(float(logits[1] - logits[0]) / 2)
 
     rollouts = [([3, 4], [True, False], [0, 0]), ([4, 5], [False, True], [0, 1])]

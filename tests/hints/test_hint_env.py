@@ -88,7 +88,7 @@ def test_shrinking_averages_over_areas():
 
 
 def test_episodes_depend_on_no_worker_save_or_kill(task_file, monkeypatch):
-    monkeypatch.setattr("abstract_play.hints.worker._MOST_CALLS", 16)
+    monkeypatch.setattr("abstract_play.hints.pool._MOST_CALLS", 16)
     actions = np.random.default_rng(0).integers(18, size=(80, 3))
     with TaskPool(task_file, num_envs=3, workers=0, max_moves=25) as pool:
         pool.reset(seed=5)
@@ -103,7 +103,7 @@ def test_episodes_depend_on_no_worker_save_or_kill(task_file, monkeypatch):
         np.testing.assert_array_equal(pool.load_state_dict(saved)[0], steps[39][0])
         for number, (own, wanted) in enumerate(zip(actions[40:], steps[40:], strict=True)):
             if number in (5, 30):  # Before and after the worker is saved anew.
-                pool._workers[0].child.process.kill()
+                pool.workers.children[0].process.kill()
             assert data_equivalence(pool.step(own), wanted, exact=True)
 
 
@@ -113,7 +113,7 @@ import os, sys
 from abstract_play.hints import TaskPool
 pool = TaskPool({str(task_file)!r}, num_envs=2, workers=1)
 pool.reset()
-print("jax" in sys.modules, pool._workers[0].child.process.pid, flush=True)
+print("jax" in sys.modules, pool.workers.children[0].process.pid, flush=True)
 os.kill(os.getpid(), 9)
 """
     has_jax, worker = subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, text=True).stdout.split()

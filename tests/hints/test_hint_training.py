@@ -2,19 +2,23 @@ import json
 import os
 import signal
 from dataclasses import asdict, replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from abstract_play import UserError
+from abstract_play import UserError, grid, report, sweep
 from abstract_play.cli import main
-from abstract_play.hints import Config, fitting, learner, methods, train, training
-from abstract_play.hints.run import Run
+from abstract_play.hints import Config, methods, train, train_together
+from abstract_play.hints.config import Training
+from abstract_play.hints.layers import fitting
+from abstract_play.hints.ppo import update as learner
+from abstract_play.hints.ppo.agent import PpoAgent
 from abstract_play.hints.tasks import find_task
 from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
+from abstract_play.runs.resuming import saved_agent
+from abstract_play.runs.run import Run
 
 
 @pytest.fixture
@@ -24,7 +28,7 @@ def config(ppo, tmp_path):
 
 def history(folder):
     metrics = [line | {"seconds": 0} for line in RunFolder(folder).records("metrics.jsonl")]
-    return RunFolder(folder).records("episodes.jsonl"), metrics, Checkpoints(folder).load()["learner"]
+    return RunFolder(folder).records("episodes.jsonl"), metrics, saved_agent(RunFolder(folder))["learner"]
 
 
 def test_a_run_stopped_by_ctrl_c_resumes_exactly_without_the_cache(made_up, config, tmp_path, monkeypatch):
@@ -33,13 +37,13 @@ def test_a_run_stopped_by_ctrl_c_resumes_exactly_without_the_cache(made_up, conf
     episodes = history(config.out)[0]
     assert (whole["env_steps"], whole["episodes"]) == (256, len(episodes)) and len(episodes) >= 16
 
-    def interrupt(run, metrics, note_update=Run.note_update):
-        note_update(run, metrics)
+    def interrupt(run, metrics, log_update=Run.log_update):
+        log_update(run, metrics)
         if run.env_steps == 128:
             os.kill(os.getpid(), signal.SIGINT)
 
     stopped = replace(config, out=tmp_path / "stopped")
-    monkeypatch.setattr(Run, "note_update", interrupt)
+    monkeypatch.setattr(Run, "log_update", interrupt)
     with pytest.raises(KeyboardInterrupt):
         train(stopped)
     assert RunFolder(stopped.out).summary()["env_steps"] == 128
@@ -47,7 +51,7 @@ def test_a_run_stopped_by_ctrl_c_resumes_exactly_without_the_cache(made_up, conf
     train(replace(stopped, steps=None))
     np.testing.assert_equal(history(stopped.out), history(config.out))
 
-    for change, message in [({"seed": 1}, "its seed is 0"), ({"task": 5}, "another start, goal or hint")]:
+    for change, message in [({"seed": 1}, "its seed is 0"), ({"task": 5}, "is not this goal5")]:
         with pytest.raises(UserError, match=message):
             train(replace(config, **change))
 
@@ -79,12 +83,12 @@ def test_one_command_does_the_whole_job_and_each_stage_finds_it_cached(made_up, 
     wanted = {"env_steps": 64, "successes": 0, "success_rate": 0, "ssi_steps": 128, "hint": "walk to the left"}
     assert summary.items() >= wanted.items() and summary["seconds"] > 0
 
-    for stage in ("reward.fit", "writer.fit", "training.train_runs"):
+    for stage in ("reward_model.model.fit", "generator.model.fit", "ppo.agent.PpoLearner"):
         monkeypatch.delattr(f"abstract_play.hints.{stage}")
     assert "swapped" in run("reward")
     assert "without it" in run("writer", "--picture", tmp_path / "hints.png", "--states", 2)
-    initial = methods.trained_weights(RunFolder(run("ssi", "--steps", 100, *small).partition(":")[0]))
-    final = methods.trained_weights(RunFolder(tmp_path / "run"))
+    folders = run("ssi", "--steps", 100, *small).partition(":")[0], tmp_path / "run"
+    initial, final = (saved_agent(RunFolder(folder))["learner"]["params"] for folder in folders)
     fresh = learner.initial_state(ppo, 0).params
     distances = [np.abs(final["value"]["kernel"] - own["value"]["kernel"]).mean() for own in (initial, fresh)]
     assert 0 < distances[0] < distances[1]
@@ -99,9 +103,9 @@ def test_runs_that_share_a_program_keep_their_own_folders_and_resume(made_up, co
         own = {"ppo": 1, "extlang": 2}.items()
         return [replace(config, method=way, seed=seed, steps=steps, out=tmp_path / name / way) for way, seed in own]
 
-    monkeypatch.setattr(training, "jax", SimpleNamespace(default_backend=lambda: "gpu"))
+    monkeypatch.setattr(Training, "lockstep", lambda config: config.ppo)  # As on an accelerator.
     for name, steps in [("whole", 128), ("parts", 64), ("parts", 128)]:
-        assert [summary["env_steps"] for summary in training.train_together(pair(name, steps))] == [steps] * 2
+        assert [summary["env_steps"] for summary in train_together(pair(name, steps))] == [steps] * 2
     whole, parts = ([history(own.out) for own in pair(name, 128)] for name in ("whole", "parts"))
     np.testing.assert_equal([own[::2] for own in whole], [own[::2] for own in parts])
     assert ["potential" in metrics[0] for _, metrics, _ in whole] == [False, True]
@@ -110,12 +114,12 @@ def test_runs_that_share_a_program_keep_their_own_folders_and_resume(made_up, co
 def test_each_method_reads_the_hints_that_it_should(made_up, config):
     task = find_task(4)
     plain, own, shuffled = (
-        methods.task_outfit(replace(config, method=name), task) for name in ("ppo", "extlang", "shuffled")
+        methods.task_start(name, task, 4, None, visible=False) for name in ("ppo", "extlang", "shuffled")
     )
-    assert plain.guide is None and own.guide.choices.shape == (1, 1) and shuffled.guide.choices.shape == (1, 30)
-    assert np.abs(shuffled.guide.hints - own.guide.hints).max(axis=1).min() > 0.01
-    released = methods.ssi_outfit(replace(config, ssi_hints="released"))
-    np.testing.assert_allclose(released.guide.hints[released.guide.choices[5]], own.guide.hints, atol=1e-5)
+    assert plain.shaping is None and own.shaping.choices.shape == (1, 1) and shuffled.shaping.choices.shape == (1, 30)
+    assert np.abs(shuffled.shaping.hints - own.shaping.hints).max(axis=1).min() > 0.01
+    released = methods.ssi_start(False, None, visible=False)
+    np.testing.assert_allclose(released.shaping.hints[released.shaping.choices[5]], own.shaping.hints, atol=1e-5)
 
 
 def test_shaping_reaches_the_update_but_not_the_score(made_up, config, task_file, tmp_path):
@@ -151,7 +155,16 @@ def test_a_damaged_model_is_trained_again(capsys):
 def test_divergence_keeps_the_good_checkpoint(config, task_file, monkeypatch):
     config = replace(config, method="ppo", task=task_file, checkpoint_minutes=1e-9)
     train(replace(config, steps=64))
-    monkeypatch.setattr(Run, "note_rollout", lambda run, rollout, *_: rollout.rewards * np.nan)
+    rewards = PpoAgent._rewards
+    monkeypatch.setattr(PpoAgent, "_rewards", lambda *arguments: (rewards(*arguments)[0] * np.nan, {}))
     with pytest.raises(UserError, match="diverged"):
         train(config)
     assert Checkpoints(config.out).steps() == [64]
+
+
+def test_a_sweep_trains_hint_runs_and_report_reads_them(config, task_file, tmp_path):
+    base = replace(config, method="ppo", task=task_file, steps=128, out=None, progress=False)
+    folders, failures = sweep(grid(base, entropy_weight=[0.01, 0.5]), tmp_path / "runs")
+    assert not failures and [folder.parts[-4] for folder in folders] == ["ladder"] * 2
+    rows = [line for line in report(tmp_path / "runs", tmp_path / "report").splitlines() if line.startswith("| ladder")]
+    assert ["entropy_weight=0.5" in row for row in rows] == [False, True] and all("| ppo " in row for row in rows)

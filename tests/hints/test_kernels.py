@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from jax import lax
 
-from abstract_play.hints import kernels
-from abstract_play.hints.networks import Eyes, fresh_weights
-from abstract_play.hints.patches import CONVOLUTIONS, find_patches, stack_patches
-from abstract_play.text.capacity import Capacities
-from abstract_play.text.gru import cell
+from abstract_play.hints.layers.modules import FrameEncoder, fresh_weights
+from abstract_play.hints.layers.patches import CONVOLUTIONS, find_patches, stack_patches
+from abstract_play.nn.capacity import Capacities
+from abstract_play.nn.gru import cell, unroll
 
 
 def scene(seed, steps=5):
@@ -45,10 +44,12 @@ def test_both_kernels_equal_xlas_convolution(packed):
         return jax.nn.relu(images.reshape(5, 2, -1) @ weights["relu"]["kernel"] + weights["relu"]["bias"])
 
     def ours(weights):
-        return Eyes().apply({"params": weights}, patches if packed else frames)
+        return FrameEncoder().apply({"params": weights}, patches if packed else frames)
 
     with jax.default_matmul_precision("float32"):
-        assert_same_with_gradients(ours, plain, jax.tree.map(lambda own: own + 1e-3, fresh_weights(Eyes(), 0, frames)))
+        assert_same_with_gradients(
+            ours, plain, jax.tree.map(lambda own: own + 1e-3, fresh_weights(FrameEncoder(), 0, frames))
+        )
 
 
 def test_a_window_is_kept_once_however_often_it_comes():
@@ -58,7 +59,7 @@ def test_a_window_is_kept_once_however_often_it_comes():
     assert 2 * 400 < once.layers[0].count < 2 * 400 + 4 * 9
 
 
-def test_the_grus_gradient_equals_that_of_a_plain_loop():
+def test_the_gru_resets_its_state_as_a_plain_loop_does():
     random = np.random.default_rng(0)
     keep = np.float32([[1, 1], [1, 0], [0, 1], [1, 1]])
 
@@ -71,4 +72,4 @@ def test_the_grus_gradient_equals_that_of_a_plain_loop():
 
     arguments = [random.normal(size=shape).astype(np.float32) for shape in [(4, 2, 9), (3, 9), (9,), (2, 3)]]
     with jax.default_matmul_precision("float32"):
-        assert_same_with_gradients(lambda *own: kernels.recur(*own, keep), plain, *arguments)
+        assert_same_with_gradients(lambda *own: unroll(*own, keep), plain, *arguments)

@@ -5,12 +5,14 @@ import pytest
 from PIL import Image
 
 from abstract_play import UserError
-from abstract_play.hints import pairs, reward, writer
 from abstract_play.hints.clips import read_clips
 from abstract_play.hints.console import DOWN, LEFT, NOOP, RIGHT, UP, Console
+from abstract_play.hints.generator import model as generator
+from abstract_play.hints.generator import pairs
 from abstract_play.hints.goals import NEW_GAME
-from abstract_play.hints.shaper import Guide, Shaper
-from abstract_play.hints.training import prepared_process
+from abstract_play.hints.reward_model import model as reward
+from abstract_play.hints.reward_model.shaping import Shaper, ShapingParameters
+from abstract_play.runs.allocator import reuse_freed_memory
 
 
 @pytest.fixture
@@ -34,7 +36,7 @@ def test_r_learns_which_actions_fit_a_hint(made_up):
     assert scores["swapped"] > 0.5  # A third of the swaps give the same words.
 
     hints = reward.encode_hints(model, ["walk to the left", "take the ladder down"])
-    shaper = Shaper(Guide(model.weights["judge"], hints, np.array([[0], [1]])), 4, 0.99)
+    shaper = Shaper(ShapingParameters(model.weights["judge"], hints, np.array([[0], [1]])), 4, 0.99)
     actions, firsts = np.array([[LEFT, DOWN] * 2] * 6 + [[NOOP] * 4] * 54), np.indices((60, 4))[0] == 0
     potentials = shaper.shape(actions, firsts, np.array([[0, 0, 1, 1]] * 60), np.random.default_rng(0))[1]
     assert np.sign(potentials[-1]).tolist() == [1, -1, -1, 1]
@@ -52,25 +54,25 @@ def test_the_three_kinds_of_example():
 
 
 def test_h_looks_at_the_original_frames(archive):
-    with prepared_process():
-        model = writer.writer_model(visible=False)
+    with reuse_freed_memory():
+        model = generator.generator_model(visible=False)
     assert model.summary["source"] == "original frames"
     assert model.summary["perplexity"] < 1.1 < 1.2 < model.summary["perplexity_without_frame"]
     assert model.summary["perplexity_with_wrong_frame"] > 1.2
     clips = read_clips()
-    written = writer.write_hints(model, pairs.original_pairs(clips, archive).frames[-3:], 1, temperature=0)
+    written = generator.write_hints(model, pairs.original_pairs(clips, archive).frames[-3:], 1, temperature=0)
     assert written == [[text] for text in clips.descriptions[-3:]]
 
 
 def test_frames_may_be_unpacked_but_not_damaged(archive, tmp_path):
     with zipfile.ZipFile(archive) as own:
         own.extractall(folder := tmp_path / "unpacked")
-    assert writer.identity(folder) == writer.identity(None)
+    assert generator.identity(folder) == generator.identity(None)
     (folder / "atari-lang/1256/4500.png").unlink()
     archive.write_bytes(archive.read_bytes()[:999])
     for source, message in [(folder, r"lacks 1256/4500\.png"), (None, "not a zip"), (folder / "no", "no archive")]:
         with pytest.raises(UserError, match=message):
-            writer.identity(source)
+            generator.identity(source)
 
 
 def test_a_replay_counts_if_the_player_survives_and_moves_as_commanded():

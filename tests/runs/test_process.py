@@ -32,6 +32,6 @@ def test_a_title_is_shown_as_text(capsys, monkeypatch):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("COLUMNS", "200")
     with progress("[/red]{x}\x1b]0;", 100, math.inf, visible=True) as report:
-        report(50, 2.5)
+        report(50, [{"score_last100": 2.5, "score_max": 3}])
     shown = capsys.readouterr().err
     assert "[/red]{x} ]0;" in shown and "50/100 steps" in shown and "score 2.5" in shown

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from abstract_play.skills.actor import draw_skills
-from abstract_play.skills.replay import FIELDS, Memory, Replay, Transitions
-from abstract_play.text.store import TextStore
+from abstract_play.dqn.replay import FIELDS, Memory, Replay, Transitions
+from abstract_play.nn.vocabulary import TextStore
+from abstract_play.skills.agent import skill_prior
 
 
 @pytest.fixture(scope="session")
@@ -12,7 +12,8 @@ def invented_replay():
 
     def invent(config, seed=0, words=200, longest=30):
         random, config = np.random.default_rng(seed), config.resolved()
-        memory, replay = Memory(TextStore(config.max_words, config.max_vocabulary)), Replay(config)
+        memory, skills = Memory(TextStore(config.max_words, config.max_vocabulary)), skill_prior(config)
+        replay = Replay(config.replay_size, config.best_share, skills.size)
 
         def phrase(most):
             return " ".join(f"w{word}" for word in random.integers(words, size=random.integers(most + 1)))
@@ -30,7 +31,7 @@ def invented_replay():
         ]
         drawn = [moves[index] for index in random.integers(len(moves), size=64)]
         columns = map(np.array, zip(*drawn, strict=True))
-        replay.add(Transitions(*columns, random.normal(size=64), draw_skills(config, random, 64)))
+        replay.add(Transitions(*columns, random.normal(size=64), skills.draw(random, 64)))
         return memory, replay
 
     return invent

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from abstract_play.skills.actor import choose, draw_skills
-from abstract_play.skills.config import Config
-from abstract_play.skills.replay import Replay, Transitions
+from abstract_play.config import Config
+from abstract_play.dqn.actor import choose
+from abstract_play.dqn.replay import Replay, SkillPrior, Transitions
 
 VALUES = np.tile([-5 + np.log(3), -5, -np.inf, -np.inf], (20_000, 1))
 
@@ -25,7 +25,7 @@ def test_choices_follow_their_distribution_and_never_fall_on_padding(settings, s
 
 
 def test_discrete_skills_are_one_hot():
-    skills = draw_skills(Config(skills="discrete", skill_size=4), np.random.default_rng(0), 100)
+    skills = SkillPrior(4, discrete=True).draw(np.random.default_rng(0), 100)
     assert np.unique(skills, axis=0).tolist() == np.eye(4)[::-1].tolist()
 
 
@@ -38,7 +38,7 @@ def drawn(replay):
 
 
 def test_two_fifths_of_a_batch_come_from_the_best_episodes_and_a_new_record_empties_them():
-    replay = Replay(Config(replay_size=10, batch_size=2))
+    replay = Replay(10, best_share=0.4, skill_width=8)
     replay.add(marked(*range(8)))
     assert set(drawn(replay)) == {2, 3, 4, 5, 6, 7}
 
@@ -55,7 +55,7 @@ def test_two_fifths_of_a_batch_come_from_the_best_episodes_and_a_new_record_empt
 
 
 def test_a_best_share_of_zero_is_a_plain_ring():
-    replay = Replay(Config(replay_size=2, batch_size=2, best_share=0))
+    replay = Replay(2, best_share=0, skill_width=8)
     replay.add(marked(1, 2, 3))
     replay.end_episode(marked(9), score=1)
     assert set(drawn(replay)) == {2, 3}

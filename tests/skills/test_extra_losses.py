@@ -7,7 +7,7 @@ import pytest
 from abstract_play import Config, UserError, evaluate, profile_losses, report, sweep, train
 from abstract_play.cli import main
 from abstract_play.runs.folder import RunFolder
-from abstract_play.skills.inspection import open_run
+from abstract_play.runs.resuming import saved_agent
 
 TINY = Config(preset="drrn", steps=96, max_moves=6, hidden_size=8, embedding_size=8, batch_size=8, workers=0)
 
@@ -26,7 +26,8 @@ def test_a_loss_with_its_own_network_learns_in_a_sweep_and_its_run_opens_without
     first, *_, last = (line["loss_guess"] for line in RunFolder(folder).records("metrics.jsonl"))
     assert not failures and first > 1 > 10 * last
     assert f"{config.extra_losses[0].label}=2 |" in report(folder)
-    assert evaluate(folder, episodes=1)["episodes"][0]["commands"] and "extra_guess" in open_run(folder).params
+    assert evaluate(folder, episodes=1)["episodes"][0]["commands"]
+    assert "extra_guess" in saved_agent(RunFolder(folder))["learner"]["state"]["params"]
 
     with pytest.raises(UserError, match="pass the function of guess@"):
         profile_losses(folder)

@@ -3,8 +3,6 @@
 import pytest
 
 from abstract_play import Config, UserError, report, train
-from abstract_play.games.catalogue import find_story
-from abstract_play.skills.plan import plan_runs
 
 NO_DECODERS = {"inverse_weight": 0, "recovery_weight": 0, "forward_weight": 0}
 
@@ -30,9 +28,9 @@ NO_DECODERS = {"inverse_weight": 0, "recovery_weight": 0, "forward_weight": 0}
 )
 def test_it_is_refused_just_where_it_has_no_effect(idle, without_effect, with_effect, tmp_path):
     with pytest.raises(UserError, match=f"{next(iter(idle))} has no effect"):
-        plan_runs(Config(**idle, **without_effect, out=tmp_path), find_story())
-    assert plan_runs(Config(**idle, **with_effect, out=tmp_path), find_story())
-    assert plan_runs(Config(**without_effect, out=tmp_path), find_story())
+        Config(**idle, **without_effect, out=tmp_path).plan()
+    assert Config(**idle, **with_effect, out=tmp_path).plan()
+    assert Config(**without_effect, out=tmp_path).plan()
 
 
 def test_an_extra_loss_may_read_the_trajectory(tmp_path):
@@ -40,13 +38,13 @@ def test_an_extra_loss_may_read_the_trajectory(tmp_path):
         return features.codes[1].var()
 
     config = Config(skill_objective="diayn", trajectory="state-action", extra_losses={spread: 1}, out=tmp_path)
-    assert plan_runs(config, find_story())[0].trajectory == "state-action"
+    assert config.plan()[0].trajectory == "state-action"
 
 
 def test_a_run_that_was_given_one_resumes_and_is_no_variant(tmp_path, monkeypatch):
     settings = {"preset": "drrn", "final_epsilon": 0.5, "max_moves": 3, "workers": 0, "out": tmp_path}
     with monkeypatch.context() as patch:
-        patch.setattr(Config, "refuse_idle_settings", lambda config: None)  # As version 0.1 did.
+        patch.setattr(Config, "idle_settings", lambda config: {})  # As version 0.1 did.
         train(Config(**settings, steps=24))
     assert train(Config(**settings, steps=32))["env_steps"] == 32
     assert "| lighthouse | drrn | 1 |" in report(tmp_path)

@@ -1,12 +1,15 @@
 """Each equation against a value worked by hand."""
 
 import math
+from unittest.mock import MagicMock
 
 import jax
 import jax.numpy as jnp
 import pytest
 from pytest import approx
 
+from abstract_play.dqn.losses import penalty, temporal_difference
+from abstract_play.explore.demonstrations import cloning_loss
 from abstract_play.skills import losses
 
 
@@ -14,14 +17,14 @@ def test_temporal_difference_ignores_padding_and_stops_at_an_ending():
     next_values = jnp.array([[-2.0, -4.0, 99.0], [99.0, 99.0, 99.0]])
     valid = jnp.array([[True, True, False], [False, False, False]])
     arguments = jnp.array([1.0, 2.0]), jnp.array([5.0, 1.5]), next_values, valid, 0.5
-    assert losses.temporal_difference(*arguments).tolist() == [1 - (5 + 0.5 * -2), 2 - 1.5]
-    gradients = jax.grad(lambda *own: losses.temporal_difference(*own).sum(), argnums=(0, 1, 2))(*arguments)
+    assert temporal_difference(*arguments).tolist() == [1 - (5 + 0.5 * -2), 2 - 1.5]
+    gradients = jax.grad(lambda *own: temporal_difference(*own).sum(), argnums=(0, 1, 2))(*arguments)
     assert [float(abs(gradient).sum()) for gradient in gradients] == [2, 0, 0]
 
 
 @pytest.mark.parametrize(("kind", "expected"), [("squared", (9 + 0.25) / 2), ("huber", (2.5 + 0.125) / 2)])
 def test_penalty(kind, expected):
-    assert losses.penalty(jnp.array([-3.0, 0.5]), kind) == approx(expected)
+    assert penalty(jnp.array([-3.0, 0.5]), kind) == approx(expected)
 
 
 def test_cross_correlation_of_standardised_features():
@@ -69,4 +72,7 @@ def test_identical_codes_have_finite_gradients():
 
 def test_imitation_is_the_cross_entropy_over_the_valid_commands():
     values = jnp.array([[math.log(3), 0.0, -jnp.inf], [2.0, 2.0, 2.0]])
-    assert losses.imitation(values[:, 0], values) == approx((math.log(4 / 3) + math.log(3)) / 2)
+    network = MagicMock(
+        encode=lambda texts: (None, MagicMock()), value=lambda *_: values[:, 0], values=lambda *_: values
+    )
+    assert cloning_loss(network, MagicMock(), [])["imitation"] == approx((math.log(4 / 3) + math.log(3)) / 2)

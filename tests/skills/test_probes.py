@@ -1,15 +1,17 @@
-"""Tiny games whose Q-values are known, played through the real actor, replay and engines."""
+"""Tiny games whose Q-values are known, played through the real actor, replay and learners."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from abstract_play.skills import learner
-from abstract_play.skills.actor import Actor
-from abstract_play.skills.config import Config
-from abstract_play.skills.engines import make_engine
-from abstract_play.skills.policy import Policy
+from abstract_play.config import Config
+from abstract_play.dqn.actor import Actor
+from abstract_play.dqn.learner import make_learner
+from abstract_play.dqn.policy import Policy
+from abstract_play.dqn.update import initial_state
+from abstract_play.nn.cpu import choose_kernel
+from abstract_play.skills.agent import SkillAgent, skill_prior
 
 PROBE = Config(
     preset="drrn",
@@ -19,6 +21,7 @@ PROBE = Config(
     learning_rate=3e-3,
     discount=0.5,
     temperature=100,
+    max_vocabulary=128,
     q_error="squared",
 ).resolved()
 
@@ -60,14 +63,15 @@ class ProbePool:
 
 
 def learnt_values(rooms, max_moves=100, config=PROBE):
-    actor = Actor(config, ProbePool(rooms, config.num_envs, max_moves))
-    engine = make_engine(config, [0], [learner.initial_state(config, 0, 128)])
+    actor = Actor(config, ProbePool(rooms, config.num_envs, max_moves), skill_prior(config))
+    model = SkillAgent.model_for(config)
+    learner = make_learner(choose_kernel(config.kernel), model, [0], [initial_state(model, 0)])
     actor.reset()
     for _ in range(500):
-        actor.begin_step(engine.q_values([actor.memory], [actor.situations])()[0])
+        actor.begin_step(learner.q_values([actor.memory], [actor.situations])()[0])
         actor.finish_step()
-        engine.update([actor.memory], [actor.replay], actor.sample(1)[None])
-    policy = Policy(engine, [actor.memory.store])
+        learner.update([actor.memory], [actor.replay], actor.sample(1)[None])
+    policy = Policy(learner, [actor.memory.store], config.num_envs, actor.skills)
     return {
         f"{room}: {command}": value
         for room in rooms
@@ -100,7 +104,7 @@ def test_values_depend_on_state_and_action_and_padding_cannot_win(kernel):
 
 def test_each_game_has_its_own_skill_for_five_moves_and_stores_it():
     config = replace(PROBE, skills="continuous")
-    actor = Actor(config, ProbePool({"start": {"wait": (0, "start")}}, 8, max_moves=7))
+    actor = Actor(config, ProbePool({"start": {"wait": (0, "start")}}, 8, max_moves=7), skill_prior(config))
     actor.reset()
     for _ in range(9):
         actor.begin_step(np.zeros((8, 1)))

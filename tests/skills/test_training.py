@@ -14,12 +14,14 @@ import numpy as np
 import pytest
 
 from abstract_play import Config, UserError, evaluate, profile_losses, train
+from abstract_play.dqn import actor
 from abstract_play.games.catalogue import find_story
+from abstract_play.profiling import angle
 from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
-from abstract_play.skills import actor, learner
-from abstract_play.skills.inspection import decodings, open_run, representations, skill_influence
-from abstract_play.skills.profiling import angle
+from abstract_play.runs.resuming import saved_agent
+from abstract_play.skills.agent import SkillAgent, stored_replay
+from abstract_play.skills.inspection import decodings, representations, skill_influence
 
 QUICK = Config(
     steps=240,
@@ -68,7 +70,7 @@ def test_a_run_folder_holds_what_is_documented_and_names_no_outside_path(finishe
     metrics = lines(finished, "metrics")
     assert [line["updates"] for line in metrics] == [10, 20, 25, 30, 40, 50, 56]
     assert [line["updates"] for line in metrics if "score_greedy" in line] == [25, 50, 56]
-    assert metrics[0].keys() >= {"texts_cut", "halted_episodes", *learner.metric_names(QUICK)}
+    assert metrics[0].keys() >= {"texts_cut", "halted_episodes", *SkillAgent.model_for(QUICK.resolved()).metric_names}
     assert "/" not in (finished / "config.json").read_text() + (finished / "summary.json").read_text()
 
 
@@ -198,7 +200,8 @@ def test_skills_change_an_untrained_agents_choices(finished):
 
 def test_representations_are_of_the_replays_transitions():
     run = Path(__file__).parents[1] / "stored_runs" / "paper"
-    replay, vectors = open_run(run).replay, representations(run)
+    replay = stored_replay(Config.stored_in(RunFolder(run)), saved_agent(RunFolder(run)))
+    vectors = representations(run)
     table = replay.table.take(slice(min(replay.recent_added, replay.recent_size)))
     assert len(vectors["skill"]) == len(table.skill)
     assert {tuple(row) for row in vectors["skill"]} == {tuple(row) for row in table.skill}
@@ -210,7 +213,7 @@ def test_an_accelerator_reads_the_same_representations_without_the_compiled_kern
     run = Path(__file__).parents[1] / "stored_runs" / "paper"
     expected = representations(run)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.delattr("abstract_play.text.foreign.call")
+    monkeypatch.delattr("abstract_play.nn.cpu.foreign.call")
     chex.assert_trees_all_close(representations(run), expected, atol=1e-5)
 
 
@@ -253,9 +256,8 @@ def test_pruning_the_texts_changes_no_episode_and_survives_resuming(tmp_path, mo
     unpruned, whole, parts = (lines(tmp_path / name, "metrics") for name in ("unpruned", "whole", "parts"))
     assert whole == parts and lines(tmp_path / "whole", "episodes") == lines(tmp_path / "unpruned", "episodes")
     assert [line["loss_q"] for line in whole] == pytest.approx([line["loss_q"] for line in unpruned], rel=1e-3)
-    assert len(open_run(tmp_path / "whole").memory.store.texts) < len(
-        open_run(tmp_path / "unpruned").memory.store.texts
-    )
+    kept, every = (saved_agent(RunFolder(tmp_path / name))["actor"]["memory"] for name in ("whole", "unpruned"))
+    assert len(kept["texts"]["offsets"]) < len(every["texts"]["offsets"])
 
 
 def test_bfloat16_is_refused_where_it_would_be_float32(tmp_path):

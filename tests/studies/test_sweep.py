@@ -10,8 +10,8 @@ import pytest
 
 from abstract_play import Config, UserError, grid, report, sweep
 from abstract_play.games.catalogue import find_story
+from abstract_play.games.settings import story_of
 from abstract_play.runs.folder import RunFolder
-from abstract_play.skills.plan import plan_runs
 from abstract_play.studies.slurm import SlurmRun
 
 TINY = Config(
@@ -51,7 +51,7 @@ def test_stories_of_one_name_are_different_runs_in_any_order(tmp_path):
     (first,), _ = sweep(configs[:1], root := tmp_path / "runs")
     folders, failures = sweep(configs, root)
     assert not failures and folders[0] == first and first.is_relative_to(root / "story")
-    assert [RunFolder(own).story().sha256 for own in folders] == [find_story(own.game).sha256 for own in configs]
+    assert [story_of(RunFolder(own)).sha256 for own in folders] == [find_story(own.game).sha256 for own in configs]
     assert sweep(configs[::-1], root).folders == folders[::-1] and sweep(configs[2:], root).folders == folders[2:]
 
 
@@ -78,7 +78,7 @@ def test_a_sweep_refuses_before_it_trains(tmp_path):
 
 
 def test_a_pre_empted_job_saves_and_its_requeued_copy_goes_on(tmp_path):
-    (config,) = plan_runs(replace(TINY, steps=10**6, out=tmp_path, log_every=1), find_story())
+    (config,) = replace(TINY, steps=10**6, out=tmp_path, log_every=1).plan()
     job, folder = SlurmRun(), RunFolder(tmp_path)
     thread = threading.Thread(target=job, args=(config,))
     thread.start()

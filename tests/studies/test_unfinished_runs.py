@@ -20,7 +20,9 @@ def run(path, seed=0, steps=1000, reached=1000, has_summary=True, **settings):
     """Its Nth episode ends at step 100 N, and scores N + seed. Metrics come every 200 steps, a second apart."""
     folder, config = RunFolder(path), Config(**{"preset": "drrn"} | settings, seed=seed, steps=steps).resolved()
     path.mkdir(parents=True)
-    folder.write_description("skills", "story", "0" * 64, "jericho", settings=config.to_json())
+    folder.write_description(
+        {"agent": "skills", "game": "story", "game_sha256": "0" * 64, "settings": config.to_json()}
+    )
     scores = []
     for step in range(100, reached + 1, 100):
         scores.append(step // 100 + seed)

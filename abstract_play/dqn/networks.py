@@ -1,0 +1,59 @@
+"""The Q-network, as pure Flax Linen modules."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from abstract_play.dqn.batches import Choices
+from abstract_play.nn.modules import TextEncoders, Texts
+
+
+class _QHead(nn.Module):
+    """Q(s, z, a): [s; z; a] -> H, ReLU -> 1. The first layer is applied in two parts, so that no pair repeats work."""
+
+    size: int
+
+    @nn.compact
+    def __call__(self, state: Array, skill: Array, commands: Array, actions: Array) -> Array:
+        """Values [N, A] of `commands[actions]`, for `state` [N, H], `skill` [N, Z] and `commands` [U, H]."""
+        context = jnp.concatenate([state, skill], axis=-1)
+        split = context.shape[-1]
+        kernel = self.param("kernel", nn.initializers.lecun_uniform(), (split + commands.shape[-1], self.size))
+        bias = self.param("bias", nn.initializers.zeros, (self.size,))
+        from_actions = (commands @ kernel[split:]).at[actions].get(mode="promise_in_bounds")
+        hidden = (context @ kernel[:split] + bias)[:, None] + from_actions
+        return nn.Dense(1, name="output")(nn.relu(hidden))[..., 0]
+
+
+class QNetwork(nn.Module):
+    """Reads a state's three texts and each command with a GRU of their own, and scores the pairs."""
+
+    embedding_size: int
+    hidden_size: int
+    precision: str = "float32"
+    skill_size: int = 0
+    vocabulary_capacity: int = 0
+
+    def setup(self) -> None:
+        """Names the parts. One that no active loss uses gets no parameters."""
+        self.words = nn.Embed(self.vocabulary_capacity, self.embedding_size)
+        self.encoders = TextEncoders(4, self.hidden_size, self.precision)  # Observation, look, inventory, action.
+        self.state, self.q = nn.Dense(self.hidden_size), _QHead(self.hidden_size)
+
+    def __call__(self, choices: Choices) -> Array:
+        """Q-values [N, A] of the last N states, minus infinity for padding."""
+        states, commands = self.encode(choices.texts)
+        return self.values(states[-len(choices.valid) :], commands, choices)
+
+    def encode(self, texts: Texts) -> tuple[Array, Array]:
+        """State vectors [N, H] and command vectors [U, H]."""
+        *fields, commands = self.encoders(self.words.embedding, texts)
+        return self.state(jnp.concatenate(fields, axis=-1)), commands
+
+    def values(self, states: Array, commands: Array, choices: Choices) -> Array:
+        """Q-values [N, A] from encoded states and commands, minus infinity for padding."""
+        return jnp.where(choices.valid, self.q(states, choices.skill, commands, choices.actions), -jnp.inf)
+
+    def value(self, state: Array, skill: Array, action: Array) -> Array:
+        """The Q-value [N] of one encoded command [N, H] in each state."""
+        return self.q(state, skill, action, jnp.arange(len(state))[:, None])[:, 0]

@@ -1,0 +1,72 @@
+"""The settings of the network and of Q-learning. Importing this module does not import JAX."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from abstract_play.games.settings import GameSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings(GameSettings):
+    """The network that scores commands, and its updates."""
+
+    num_envs: int = 8
+    """Games played at once. There is one update for each step of all of them."""
+    embedding_size: int = 128
+    """Size of a word's embedding."""
+    hidden_size: int = 128
+    """Size of the GRUs and of the state and action vectors."""
+    max_words: int = 1024
+    """Longer texts are cut to this many words, and counted in texts_cut."""
+    max_vocabulary: int = 16_384
+    """Once this many words are known, new ones are read as one unknown word, and counted in unknown_words."""
+    learning_rate: float | None = None
+    """Adam's step size: 0.0001, or 0.002 for explore."""
+    max_gradient_norm: float = 5.0
+    """The gradient is clipped to this norm."""
+    batch_size: int = 64
+    """Transitions in an update."""
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    """Precision of the padded kernel's matrix products. Weights, sums and Adam stay float32."""
+    kernel: Literal["auto", "packed", "padded"] = "auto"
+    """How text is batched. auto is packed on a CPU, if that kernel passes its checks there. A GPU or TPU always pads.
+    The mathematics is the same."""
+    log_every: int = 100
+    """Updates between lines of metrics.jsonl. For explore, steps of all the environments."""
+
+    PER_CALL: ClassVar = GameSettings.PER_CALL | {"kernel"}
+    RANGES: ClassVar = GameSettings.RANGES | dict.fromkeys(("embedding_size", "hidden_size"), (1, 8192))
+    RANGES |= {"num_envs": (1, 4096), "batch_size": (2, 2**16), "max_vocabulary": (16, math.inf)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class QSettings(NetworkSettings):
+    """Acting, the replay and the Q loss. `explore` reads none of these."""
+
+    acting: Literal["epsilon", "softmax"] | None = None
+    """Explore epsilon-greedily, or sample from the softmax of Q."""
+    final_epsilon: float = 0.05
+    """Epsilon falls exponentially from 1 to this."""
+    epsilon_steps: int | None = None
+    """Steps over which epsilon falls. By default, the --steps with which the run began."""
+    temperature: float = 1.0
+    """Temperature of the softmax of Q."""
+    q_error: Literal["squared", "huber"] | None = None
+    """How the temporal-difference error is penalised."""
+    discount: float = 0.9
+    """Gamma."""
+    replay_size: int = 10_000
+    """Transitions that the replay holds."""
+    best_share: float = 0.4
+    """Share of the replay, and of each batch, kept for episodes that equal the best score so far."""
+    updates_per_dispatch: int = 1
+    """Take this many steps with the same weights, then as many updates, which an accelerator gets in one call."""
+    evaluate_every: int = 1000
+    """Updates between greedy evaluations."""
+    trace: bool = False
+    """Write a JAX profiler trace of ten updates to OUT/trace."""
+
+    PER_CALL: ClassVar = NetworkSettings.PER_CALL | {"trace"}
+    RANGES: ClassVar = NetworkSettings.RANGES | dict.fromkeys(("final_epsilon", "discount", "best_share"), (0, 1))
+    RANGES |= {"replay_size": (1, 10**8), "updates_per_dispatch": (1, 4096)}

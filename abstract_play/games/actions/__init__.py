@@ -1,0 +1,1 @@
+"""The search for valid commands."""

@@ -1,0 +1,130 @@
+"""Spreads jobs on many episodes over worker processes, which share what their searches learn."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from abstract_play.games.actions.memory import Memory
+from abstract_play.games.env import EpisodeSettings, GameSeed
+from abstract_play.games.episode import ActionSet
+from abstract_play.games.shard import Job, Result, Shard
+from abstract_play.games.startup_check import playable_story
+from abstract_play.support.errors import UserError
+from abstract_play.support.workers import WorkerPool, usable_cores
+
+
+class JobPool:
+    """Takes `GamePool`'s settings, for a caller that says where each environment goes next.
+
+    Results do not depend on the number of workers, or on whether one is killed and replaced.
+    """
+
+    def __init__(
+        self,
+        game: str | os.PathLike[str] | None,
+        num_envs: int,
+        actions: ActionSet,
+        max_moves: int | None,
+        game_seed: GameSeed = None,
+        workers: int | None = None,
+    ) -> None:
+        if num_envs < 1 or (workers or 0) < 0:
+            raise UserError(f"num_envs is at least 1 and workers at least 0, not {num_envs} and {workers}.")
+        self.story = playable_story(game)
+        self._local = Shard(self.story, actions, max_moves)  # This checks the settings before any worker starts.
+        self.rig = self._local.rig  # Its memory is the one that the workers copy.
+        self.draw_seed = EpisodeSettings(max_moves, game_seed, self.rig.game.default_seed).draw_seed
+        count = min(num_envs, max(1, usable_cores() - 1) if workers is None else workers)
+        self.workers = WorkerPool(Shard, [(self.story, actions, max_moves)] * count)
+        self.faults = {"halted_episodes": 0, "halted_probes": 0, "replaced_workers": 0}
+        self.replays: dict[int, Job] = {}  # For each environment, the job that rebuilds its episode.
+        self.running: list[Job] | None = None
+        self._unsent: list[tuple] = []
+
+    def start(self, jobs: list[Job]) -> None:
+        """Starts at most one job for each environment."""
+        self.running, changes, self._unsent = jobs, self._unsent, []
+        self.workers.send(Shard.run, [(changes, self._share(number, jobs)) for number in range(len(self.workers))])
+
+    def collect(self) -> list[Result]:
+        """Waits for the results of the jobs that were started."""
+        jobs, self.running = self.running or [], None
+        try:
+            replies = self.workers.receive(lambda number: self._recover(number, jobs), max(1, len(jobs)))
+            shares = list(map(iter, replies or [self._local.run((), jobs)]))
+        except BaseException:
+            # After an interrupt, a late reply would pass for the next step's. Only new episodes can go on from here.
+            self.replays.clear()
+            self.rig.memory.take_pending()
+            self.workers.close()
+            raise
+        results = [next(shares[job.env % len(shares)]) for job in jobs]
+        for job, result in zip(jobs, results, strict=True):
+            self.replays[job.env] = self._replay_after(job, result)
+            ending = result.observed if result.lookahead else result.final
+            self.faults["halted_episodes"] += bool(ending and ending[1]["halted"])
+            self.faults["halted_probes"] += result.halted_probes
+        if facts := [fact for result in results for fact in result.facts]:
+            self.change_memory(Memory.commit, facts)
+        return results
+
+    def run(self, jobs: list[Job]) -> list[Result]:
+        """Starts the jobs, and waits for them."""
+        self.start(jobs)
+        return self.collect()
+
+    def change_memory(self, method: Callable[..., None], *arguments: Any) -> None:
+        """Calls a method of the search's `Memory` here, and in each worker before its next job."""
+        method(self.rig.memory, *arguments)
+        self._unsent.append((method, *arguments))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The search's memory and the counts of faults. The caller knows the episodes."""
+        return {"memory": self.rig.memory.as_facts(), "faults": dict(self.faults)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Takes up a state that `state_dict` gave."""
+        self.change_memory(Memory.clear)
+        self.change_memory(Memory.commit, state["memory"])
+        self.faults.update(state["faults"])
+
+    def close(self) -> None:
+        """Ends the workers."""
+        self.workers.close()
+
+    def _share(self, number: int, jobs: list[Job]) -> list[Job]:
+        return [job for job in jobs if job.env % len(self.workers) == number]
+
+    def _standalone(self, job: Job) -> Job:
+        """The same job, for a worker that does not hold its episode."""
+        if job.state is not None or job.game_seed is not None:
+            return job
+        replay = self.replays[job.env]
+        return job._replace(state=replay.state, game_seed=replay.game_seed, history=replay.history)
+
+    def _replay_after(self, job: Job, result: Result) -> Job:
+        if result.lookahead:
+            return Job(job.env, result.lookahead[0])
+        if result.final:
+            return Job(job.env, game_seed=job.next_seed)
+        job = self._standalone(job)
+        return Job(job.env, job.state, job.game_seed, job.history + (() if job.command is None else (job.command,)))
+
+    def _recover(self, number: int, started: list[Job]) -> list[Result]:
+        """Replaces a worker and repeats its jobs. A command that kills the new one too costs only its episode."""
+        share = self._share(number, started)
+        jobs = {job.env: job._replace(observe=False) for job in self._share(number, list(self.replays.values()))}
+        jobs |= {job.env: self._standalone(job) for job in share}
+        while True:
+            call, results = self.workers.replace(number), {}
+            self.faults["replaced_workers"] += 1
+            call(Shard.run, [(Memory.commit, self.rig.memory.as_facts())], [])
+            for env, job in jobs.items():
+                if (replies := call(Shard.run, [], [job])) is None:
+                    break
+                results[env] = replies[0]
+            else:
+                return [results[job.env] for job in share]
+            if job.halt or job.command is None:
+                raise UserError(f"A worker for {self.story.name} fails each time it starts; see the messages above.")
+            jobs[env] = job._replace(halt=True)

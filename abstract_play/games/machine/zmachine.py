@@ -1,0 +1,680 @@
+"""A Z-machine without a screen, compiled by Numba, that plays one command from one of Frotz's snapshots.
+
+It is only for trying commands. It keeps Frotz's stack layout and random numbers, so it ends with the same memory, and
+it gives up on whatever needs more than memory. Section numbers are those of the Z-Machine Standard 1.1.
+
+Numba's cache sees edits to this file alone, so everything that it compiles is here. No index is checked: each is
+masked, or cannot exceed the sizes below.
+"""
+
+# ruff: noqa: SIM109
+# A chain of == compiles to one jump table, and `in` to a loop.
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from abstract_play.support.numba_cache import cached
+
+type Bytes = NDArray[np.uint8]
+type Words = NDArray[np.uint16]
+type Numbers = NDArray[np.int64]
+# Numba makes a float of a variable that is signed in one place and unsigned in another, and `int` keeps the sign.
+_int: Callable[[Any], Any] = np.int64
+_compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
+
+# How a command ends. UNCHANGED is at the prompt that it began at, with the watched bits as they were.
+# FATAL is a fault of the story on which Frotz would end the process.
+AT_PROMPT, UNCHANGED, GAVE_UP, LOOPED, FATAL = range(1, 6)
+_FROTZ_LONGEST_WORD = 275
+MAX_INSTRUCTIONS = 5_000_000
+MEMORY_BYTES, STACK_WORDS, TEXT_BYTES = 2**20 + 2, 1024, 8192
+
+# Registers. The first six are a snapshot's, and the next six start each command at zero.
+PC, SP, FP, RANDOM, INTERVAL, COUNTER, STATUS, PRINTED, WINDOW, MUTED, DEPTH, WORK, UNBROKEN, DECODED = range(14)
+# Two stacks follow: the DEPTH tables that text is being sent to, and the places of unfinished texts.
+TABLES, PLACES, REGISTERS = 16, 32, 48
+
+# A decoded instruction is a row of 16 words. NEXT and TARGET are rows; FROM_VARIABLE has a bit for each operand.
+OPCODE, COUNT, FROM_VARIABLE, STORE, BRANCH_IF, NEXT, TARGET, OPERANDS = range(8)
+ROWS, NOWHERE, NEVER = 2**16, 256, 2
+# Rows 0 and 1 return false and true, as those branch offsets do. Opcodes are numbered as in section 14.
+RETURN_FALSE, RETURN_TRUE, UNDECODED, READ, READ_KEY, EXTENDED = 177, 176, 0, 228, 246, 256
+
+_STORES, _BRANCHES = np.zeros((2, 512), np.bool_)
+_STORES[[8, 9, *range(15, 26), 129, 130, 131, 132, 136, 142, 224, 231, 236, 247, 248, 258, 259, 260, 265, 268]] = True
+_BRANCHES[[*range(1, 8), 10, 128, 129, 130, 191, 247, 255]] = True
+
+
+# One record, so that compiled code reaches everything through one pointer.
+type Machine = Any
+_LAYOUT = np.dtype(
+    [
+        ("code", np.uint16, (ROWS, 16)),
+        ("addresses", np.int32, ROWS),  # where each row's instruction starts or, once decoded, where its operands end
+        ("row_at", np.uint16, MEMORY_BYTES),  # zero where no instruction is known
+        ("memory", np.uint8, MEMORY_BYTES),
+        ("watched", np.uint8, 2**16),  # a mask of the memory
+        ("stack", np.uint16, 2 * STACK_WORDS),  # it grows downwards from STACK_WORDS
+        ("registers", np.int64, REGISTERS),
+        ("operands", np.int64, 8),
+        ("text", np.uint8, TEXT_BYTES),  # what the lower window has shown
+        ("alphabets", np.uint8, 78),
+    ],
+    align=True,
+)
+
+
+def make_machine(story: bytes, alphabets: str) -> NDArray[np.void]:
+    """An array of one machine."""
+    machines = np.zeros(1, _LAYOUT)
+    machines["memory"][0, : len(story)] = np.frombuffer(story, np.uint8)
+    machines["alphabets"][0] = list(alphabets.replace("\n", "\r").encode("latin-1"))
+    machines["code"][0, :2, OPCODE] = RETURN_FALSE, RETURN_TRUE
+    machines["registers"][0, DECODED] = 2
+    return machines
+
+
+@_compiled
+def _word(memory: Bytes, at: int) -> int:
+    at &= 0xFFFFF
+    return _int(memory[at] << 8 | memory[at + 1])
+
+
+@_compiled
+def _signed(value: int) -> int:
+    return (value ^ 0x8000) - 0x8000
+
+
+@_compiled
+def _write(m: Machine, at: int, value: int, size: int) -> None:
+    at &= 0xFFFF
+    if at + size > _word(m.memory, 0x0E):
+        m.registers[STATUS] = GAVE_UP
+    else:
+        m.memory[at] = value >> 8
+        m.memory[at + size - 1] = value
+
+
+@_compiled
+def _unpack(memory: Bytes, packed: int) -> int:
+    return (packed & 0xFFFF) << (1 if memory[0] == 3 else 3 if memory[0] == 8 else 2)
+
+
+@_compiled
+def _row(m: Machine, address: int) -> int:
+    """The row of the instruction at an address, which is decoded when it is first run."""
+    if not _word(m.memory, 0x0E) <= address < 2**19:  # code that can change must not be remembered
+        m.registers[STATUS] = GAVE_UP
+        return 0
+    if m.row_at[address] == 0:
+        row = m.registers[DECODED]
+        if row == ROWS:
+            m.registers[STATUS] = GAVE_UP
+            return 0
+        m.registers[DECODED], m.row_at[address], m.addresses[row] = row + 1, row, address
+        m.code[row, OPCODE] = m.code[row, COUNT] = m.code[row, FROM_VARIABLE] = UNDECODED
+    return _int(m.row_at[address])
+
+
+@_compiled
+def _decode(m: Machine, row: int) -> None:
+    """Section 4."""
+    memory, code, at = m.memory, m.code, _int(m.addresses[row])
+    opcode, is_late = _int(memory[at]), memory[0] >= 5
+    at += 1
+    if opcode < 128:
+        types, opcode = (0x8FFF if opcode & 64 else 0x4FFF) | (0x2000 if opcode & 32 else 0x1000), opcode & 31
+    elif opcode < 176:
+        types, opcode = (opcode >> 4 & 3) << 14 | 0x3FFF, opcode & 143
+    elif opcode < 192 and opcode != 190:
+        types = 0xFFFF
+    else:
+        if opcode == 190:
+            opcode, at = EXTENDED + memory[at], at + 1
+        is_long = opcode == 236 or opcode == 250
+        types, at = _word(memory, at) | (0 if is_long else 0xFF), at + 1 + is_long
+        opcode = opcode & 31 if opcode < 224 else opcode
+    count = from_variable = 0
+    while count < 8:
+        kind = types >> 14 - 2 * count & 3
+        if kind == 3:
+            break
+        code[row, OPERANDS + count] = _word(memory, at) if kind == 0 else _int(memory[at])
+        from_variable |= (kind == 2) << count
+        at, count = at + 1 + (kind == 0), count + 1
+    end, store, branch_if, target = at, NOWHERE, NEVER, 0
+    if _STORES[opcode] or (opcode == 143 and not is_late) or (is_late and (opcode == READ or opcode == 185)):
+        store, at = _int(memory[at]), at + 1
+    if _BRANCHES[opcode]:
+        branch_if, offset, is_short = memory[at] >> 7, memory[at] & 63, memory[at] & 64
+        offset = offset if is_short else ((offset << 8 | memory[at + 1]) ^ 0x2000) - 0x2000
+        at += 1 if is_short else 2
+        target = offset if 0 <= offset <= 1 else _row(m, at + offset - 2)
+    if opcode == 178 or opcode == 179:  # the text follows
+        while memory[at] < 128 and at < 2**19:
+            at += 2
+        at += 2
+    if opcode == 140 and not from_variable:
+        at += _signed(code[row, OPERANDS]) - 2
+    if memory[at & 0x7FFFF] == 140:  # a tenth of all instructions are jumps, and most need never run
+        at += 1 + _signed(_word(memory, at + 1 & 0x7FFFF))
+    following = _row(m, at)
+    if opcode == UNDECODED or (opcode == 140 and from_variable):
+        m.registers[STATUS] = GAVE_UP
+    if not m.registers[STATUS]:
+        code[row, OPCODE], code[row, COUNT], code[row, FROM_VARIABLE] = opcode, count, from_variable
+        code[row, STORE], code[row, BRANCH_IF], code[row, NEXT], code[row, TARGET] = store, branch_if, following, target
+        m.addresses[row] = end
+
+
+@_compiled
+def _entry(memory: Bytes, number: int) -> int:
+    """The address of an object's attributes, which its parent, sibling, child and properties follow (section 12)."""
+    return _word(memory, 0x0A) + (53 + 9 * number if memory[0] == 3 else 112 + 14 * number) & 0xFFFF
+
+
+@_compiled
+def _relative(memory: Bytes, number: int, field: int) -> int:
+    """Fields 0, 1 and 2 are the parent, sibling and child."""
+    if number == 0:
+        return 0
+    at = _entry(memory, number)
+    return _int(memory[at + 4 + field & 0xFFFFF]) if memory[0] == 3 else _word(memory, at + 6 + 2 * field)
+
+
+@_compiled
+def _link(m: Machine, number: int, field: int, value: int) -> None:
+    size = 1 if m.memory[0] == 3 else 2
+    _write(m, _entry(m.memory, number) + 2 + size * (2 + field), value, size)
+
+
+@_compiled
+def _move(m: Machine, number: int, holder: int) -> None:
+    parent, sibling, child = 0, 1, 2
+    former = _relative(m.memory, number, parent)
+    if former:
+        before, field = former, child
+        for _ in range(2**12):
+            other = _relative(m.memory, before, field)
+            if other == number:
+                _link(m, before, field, _relative(m.memory, number, sibling))
+                break
+            before, field = other, sibling
+        else:
+            m.registers[STATUS] = LOOPED
+    if former or holder:
+        _link(m, number, parent, holder)
+        _link(m, number, sibling, _relative(m.memory, holder, child))
+    if holder:
+        _link(m, holder, child, number)
+
+
+@_compiled
+def _name(memory: Bytes, number: int) -> int:
+    return _word(memory, _entry(memory, number) + (7 if memory[0] == 3 else 12))
+
+
+@_compiled
+def _property(memory: Bytes, number: int, wanted: int) -> tuple[int, int, int]:
+    """An object's first property that is numbered `wanted` or lower: its number, and its value's address and size."""
+    at = _name(memory, number)
+    at += 1 + 2 * memory[at]
+    while at < 2**16:
+        head = _int(memory[at & 0xFFFF])
+        if memory[0] == 3:
+            found, size = head & 31, (head >> 5) + 1
+        elif head & 128:
+            at += 1
+            found, size = head & 63, (memory[at & 0xFFFF] - 1 & 63) + 1
+        else:
+            found, size = head & 63, (head >> 6) + 1
+        if found <= wanted:
+            return found, at + 1, size
+        at += 1 + size
+    return 0, 0, 0
+
+
+@_compiled
+def _spend(registers: Numbers, work: int) -> None:
+    """Counts letters and table entries, as one instruction can pass over thousands."""
+    registers[WORK] += work
+    if registers[WORK] > MAX_INSTRUCTIONS:
+        registers[STATUS] = LOOPED
+
+
+@_compiled
+def _show(m: Machine, letter: int) -> None:
+    registers = m.registers
+    _spend(registers, 1)
+    registers[UNBROKEN] = 0 if letter == 32 or letter == 13 or letter == 45 else registers[UNBROKEN] + 1
+    if registers[DEPTH]:
+        table = registers[TABLES + registers[DEPTH] - 1]
+        length = _word(m.memory, table)
+        _write(m, table + 2 + length, letter, 1)
+        _write(m, table, length + 1, 2)
+    elif not (registers[WINDOW] or registers[MUTED]) and registers[PRINTED] < TEXT_BYTES - 1:
+        m.text[registers[PRINTED]] = 10 if letter == 13 else letter if 32 <= letter < 127 else 63
+        registers[PRINTED] += 1
+
+
+@_compiled
+def _print(m: Machine, address: int) -> None:
+    """Section 3. A place is an address times four, plus the number of its characters that have been read."""
+    memory, registers, place = m.memory, m.registers, 4 * address
+    depth = shift = table = escape = letter = registers[UNBROKEN] = 0
+    for _ in range(2**17):
+        if place & 3 == 3 and _word(memory, place >> 2) >= 0x8000:
+            if depth == 0:
+                return
+            depth -= 1
+            place, shift, table, escape = registers[PLACES + depth], 0, 0, 0
+            continue
+        place += 6 if place & 3 == 3 else 1
+        if place >= 2**21 or depth == 16 or registers[UNBROKEN] >= _FROTZ_LONGEST_WORD:
+            break
+        character = _word(memory, place >> 2) >> 15 - 5 * (place & 3) & 31
+        if table:
+            registers[PLACES + depth] = place
+            place = 8 * _word(memory, _word(memory, 0x18) + 64 * (table - 1) + 2 * character)
+            depth, table = depth + 1, 0
+        elif escape:
+            letter, escape = letter << 5 | character, escape - 1
+            if not escape:
+                _show(m, letter)
+        elif shift == 2 and character == 6:
+            letter, escape = 0, 2
+        elif character == 0 or character >= 6:
+            _show(m, _int(m.alphabets[26 * shift + character - 6]) if character else 32)
+        elif character <= 3:
+            table = character
+        else:
+            shift = character - 3
+            continue
+        shift = 0
+    registers[STATUS] = FATAL  # the story prints what is not text
+
+
+@_compiled
+def _look_up(m: Machine, start: int, end: int, dictionary: int) -> int:
+    """The address of a typed word's entry, or 0 (section 13)."""
+    memory, wanted = m.memory, 6 if m.memory[0] == 3 else 9
+    characters = count = 0
+    while count < wanted:
+        bits, more = 5, 1
+        if start < end:
+            letter = _int(memory[start])
+            bits, more, start = (5 << 5 | 6) << 10 | letter, 4, start + 1
+            for index in range(78):
+                if m.alphabets[index] == letter:
+                    bits, more = (index + 6, 1) if index < 26 else (index // 26 + 3 << 5 | index % 26 + 6, 2)
+                    break
+        characters, count = characters << 5 * more | bits, count + more
+    characters >>= 5 * (count - wanted)
+    at = dictionary + 1 + memory[dictionary]
+    size, entries = memory[at], _signed(_word(memory, at + 1))
+    low, high = 0, abs(entries) - 1
+    while low <= high:
+        middle = (low + high) // 2 if entries > 0 else low  # a negative count marks an unsorted dictionary
+        entry, stored = at + 3 + size * middle & 0xFFFF, 0
+        for part in range(wanted // 3):
+            stored = stored << 16 | _word(memory, entry + 2 * part)
+        key = characters >> 30 << 32 | (characters >> 15 & 0x7FFF) << 16 | characters & 0x7FFF | 0x8000
+        if stored == key:
+            return entry
+        low, high = (middle + 1, high) if stored < key or entries < 0 else (low, middle - 1)
+    return 0
+
+
+@_compiled
+def _tokenise(m: Machine, text: int, parse: int, dictionary: int, keeps_unknown: bool) -> None:
+    memory = m.memory
+    dictionary = dictionary or _word(memory, 0x08)
+    start = text + (2 if memory[0] >= 5 else 1)
+    limit, count = start + (memory[text + 1] if memory[0] >= 5 else 255), 0
+    while start < limit and memory[start] and count < memory[parse]:
+        end = start
+        while end < limit and memory[end] and memory[end] != 32:
+            separates = False
+            for at in range(dictionary + 1, dictionary + 1 + memory[dictionary]):
+                separates |= memory[at] == memory[end]
+            end += end == start or not separates
+            if separates:
+                break
+        if end > start:
+            entry = _look_up(m, start, end, dictionary)
+            if entry != 0 or not keeps_unknown:
+                _write(m, parse + 2 + 4 * count, entry, 2)
+                _write(m, parse + 4 + 4 * count, end - start << 8 | start - text, 2)
+            count += 1
+        start = max(end, start + 1)
+    _write(m, parse + 1, count, 1)
+
+
+@_compiled
+def _read(m: Machine, text: int, parse: int, command: bytes) -> None:
+    memory, is_late = m.memory, m.memory[0] >= 5
+    if len(command) >= memory[text] - 1 or (is_late and memory[text + 1]):
+        m.registers[STATUS] = GAVE_UP
+    for index in range(len(command)):
+        letter = _int(command[index])
+        _write(m, text + 1 + is_late + index, letter + 32 * (65 <= letter <= 90), 1)
+    _write(m, text + 1 + (0 if is_late else len(command)), len(command) * is_late, 1)
+    if parse:
+        _tokenise(m, text, parse, 0, False)
+
+
+@_compiled
+def _random(registers: Numbers, limit: int) -> int:
+    if limit == 0:  # reseeds from the emulator's own seed
+        registers[STATUS] = GAVE_UP
+    elif -1000 < limit < 0:
+        registers[INTERVAL], registers[COUNTER] = -limit, 0
+    elif limit < 0:
+        registers[RANDOM], registers[INTERVAL] = -limit, 0
+    elif registers[INTERVAL]:
+        drawn = registers[COUNTER]
+        registers[COUNTER] = (drawn + 1) % registers[INTERVAL]
+        return drawn % limit + 1
+    else:
+        registers[RANDOM] = (0x015A4E35 * registers[RANDOM] + 1) & 0xFFFFFFFF
+        return (registers[RANDOM] >> 16 & 0x7FFF) % limit + 1
+    return 0
+
+
+@_compiled
+def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
+    """The instructions that need neither the stack nor speed. Returns the result of those that have one."""
+    memory, registers = m.memory, m.registers
+    c, d = m.operands[2] if count > 2 else 0, m.operands[3] if count > 3 else 0
+    if opcode == 11 or opcode == 12:  # set_attr, clear_attr
+        at, bit = _entry(memory, a) + (b >> 3), 128 >> (b & 7)
+        if b >= (32 if memory[0] == 3 else 48):
+            registers[STATUS] = GAVE_UP
+        elif a:
+            _write(m, at, memory[at] | bit if opcode == 11 else memory[at] & ~bit, 1)
+    elif opcode == 14 or opcode == 137:  # insert_obj, remove_obj
+        if a and (b or opcode == 137):
+            _move(m, a, b if opcode == 14 else 0)
+    elif opcode == 19:  # get_next_prop
+        return _property(memory, a, b - 1 if b else 63)[0] if a else 0
+    elif opcode == 227:  # put_prop
+        found, at, size = _property(memory, a, b)
+        if a and found != b:
+            registers[STATUS] = GAVE_UP
+        elif a:
+            _write(m, at, c, min(size, 2))
+    elif opcode == 135 or opcode == 141:  # print_addr, print_paddr
+        _print(m, a if opcode == 135 else _unpack(memory, a))
+    elif opcode == 138:  # print_obj
+        if a and memory[_name(memory, a)]:
+            _print(m, _name(memory, a) + 1)
+    elif opcode == 187 or opcode == 229 or opcode == 267:  # new_line, print_char, print_unicode
+        _show(m, 13 if opcode == 187 else a)
+    elif opcode == 230:  # print_num
+        if a >= 0x8000:
+            _show(m, 45)
+        for unit in (10_000, 1000, 100, 10, 1):
+            if abs(_signed(a)) >= unit or unit == 1:
+                _show(m, 48 + abs(_signed(a)) // unit % 10)
+    elif opcode == 231:
+        return _random(registers, _signed(a))
+    elif opcode == 235:  # set_window
+        registers[WINDOW] = a
+    elif opcode == 243:  # output_stream
+        if a == 3 and count == 2 and registers[DEPTH] < 16:
+            registers[TABLES + registers[DEPTH]] = b
+            registers[DEPTH] += 1
+            _write(m, b, 0, 2)
+        elif _signed(a) == -3:
+            registers[DEPTH] = max(registers[DEPTH] - 1, 0)
+        elif abs(_signed(a)) == 1:
+            registers[MUTED] = a != 1
+        else:
+            registers[STATUS] = GAVE_UP
+    elif opcode == 247:  # scan_table
+        form = d if count > 3 else 0x82
+        for index in range(c):
+            _spend(registers, 1)
+            at = b + index * (form & 127) & 0xFFFF
+            if (_word(memory, at) if form & 128 else _int(memory[at])) == a:
+                return at
+    elif opcode == 251:
+        _tokenise(m, a, b, c, d != 0)
+    elif opcode == 253:  # copy_table, which fills with zeros if it has no destination
+        size = abs(_signed(c))
+        _spend(registers, size)
+        for index in range(size):
+            at = index if _signed(c) < 0 or a > b else size - 1 - index
+            _write(m, (b or a) + at, _int(memory[a + at & 0xFFFF]) if b else 0, 1)
+    elif opcode == 254:  # print_table
+        for line in range(min(c, 255) if count > 2 else 1):
+            for index in range(b):
+                _show(m, _int(memory[a + line * (b + d) + index & 0xFFFF]))
+    elif opcode == 258 or opcode == 259:  # log_shift, art_shift
+        return a << (b & 31) if _signed(b) > 0 else (a if opcode == 258 else _signed(a)) >> (-b & 31)
+    elif opcode == 260:  # set_font
+        return 1
+    elif opcode == 265:  # save_undo, which Jericho does not provide
+        return -1
+    elif opcode not in (27, 180, 188, 234, 237, 238, 239, 241, 242, 245):  # these only touch the screen
+        registers[STATUS] = GAVE_UP
+    return 0
+
+
+@_compiled
+def _variable(memory: Bytes, stack: Words, variables: int, number: int, sp: int, fp: int) -> tuple[int, int]:
+    """A variable's value, and the stack pointer, as reading variable 0 pops."""
+    if number == 0:
+        return _int(stack[sp & 2047]), sp + 1
+    return _int(stack[fp - number & 2047]) if number < 16 else _word(memory, variables + 2 * number), sp
+
+
+@_compiled
+def _frames(stack: Words, fp: int) -> tuple[int, int]:
+    """How many calls are unfinished, and a hash of where they were made."""
+    count = callers = 0
+    while fp < STACK_WORDS and count < STACK_WORDS:
+        callers = callers * 1_000_003 + _int(stack[fp + 3 & 2047] << 9 | stack[fp + 2 & 2047])
+        fp, count = stack[fp + 1 & 2047] + 1, count + 1
+    return count, callers
+
+
+@_compiled
+def _run(m: Machine, command: bytes) -> int:
+    memory, stack, registers, operands, code = m.memory, m.stack, m.registers, m.operands, m.code
+    sp, fp = registers[SP], registers[FP]
+    first = row = _row(m, registers[PC] - 1)
+    variables, static, has_read = _word(memory, 0x0C) - 32, _word(memory, 0x0E), False
+    for _ in range(MAX_INSTRUCTIONS):
+        this = row & 0xFFFF
+        opcode, count, from_variable = code[this, OPCODE], _int(code[this, COUNT]), code[this, FROM_VARIABLE]
+        a, b = _int(code[this, OPERANDS]), _int(code[this, OPERANDS + 1])
+        if from_variable & 1:
+            a, sp = _variable(memory, stack, variables, a, sp, fp)
+        if from_variable & 2:
+            b, sp = _variable(memory, stack, variables, b, sp, fp)
+        index = 2
+        while index < count:
+            value = _int(code[this, OPERANDS + index & 15])
+            if from_variable >> index & 1:
+                value, sp = _variable(memory, stack, variables, value, sp, fp)
+            operands[index & 7], index = value, index + 1
+        store, row, value = _int(code[this, STORE]), _int(code[this, NEXT]), 0
+        holds = returns = False
+
+        if opcode == 1:  # je
+            holds = a == b or (count > 2 and a == operands[2]) or (count > 3 and a == operands[3])
+        elif opcode == 2:  # jl
+            holds = _signed(a) < _signed(b)
+        elif opcode == 3:  # jg
+            holds = _signed(a) > _signed(b)
+        elif opcode == 128:  # jz
+            holds = a == 0
+        elif opcode == 140:  # jump, which NEXT has taken
+            continue
+        elif opcode == 4 or opcode == 134:  # dec_chk, dec
+            value, sp = _variable(memory, stack, variables, a & 255, sp, fp)
+            store, value, holds = a & 255, value - 1, _signed(value - 1 & 0xFFFF) < _signed(b)
+        elif opcode == 5 or opcode == 133:  # inc_chk, inc
+            value, sp = _variable(memory, stack, variables, a & 255, sp, fp)
+            store, value, holds = a & 255, value + 1, _signed(value + 1 & 0xFFFF) > _signed(b)
+        elif opcode == 13:  # store
+            store, value, sp = a & 255, b, sp + (a == 0)
+        elif opcode == 142:  # load
+            value = _variable(memory, stack, variables, a & 255, sp, fp)[0]
+        elif opcode == 232:  # push
+            store, value = 0, a
+        elif opcode == 233:  # pull
+            store, value, sp = a & 255, _int(stack[sp & 2047]), sp + 1 + (a == 0)
+        elif opcode == 6:  # jin
+            holds = _relative(memory, a, 0) == b
+        elif opcode == 7:  # test
+            holds = a & b == b
+        elif opcode == 8:
+            value = a | b
+        elif opcode == 9:
+            value = a & b
+        elif opcode == 10:  # test_attr
+            holds = a != 0 and memory[_entry(memory, a) + (b >> 3) & 0xFFFF] & 128 >> (b & 7) != 0
+        elif opcode == 15:  # loadw
+            value = _word(memory, a + 2 * b & 0xFFFF)
+        elif opcode == 16:  # loadb
+            value = _int(memory[a + b & 0xFFFF])
+        elif opcode == 225 or opcode == 226:  # storew, storeb
+            size = 227 - opcode
+            at = a + size * b & 0xFFFF
+            if at + size > static:
+                return GAVE_UP
+            memory[at], memory[at + size - 1 & 0xFFFF] = operands[2] >> 8, operands[2]
+        elif opcode == 17 or opcode == 18:  # get_prop, get_prop_addr
+            found, at, size = _property(memory, a, b)
+            if a and opcode == 18:
+                value = at if found == b else 0
+            elif a and found == b:
+                value = _int(memory[at]) if size == 1 else _word(memory, at)
+            elif a:
+                value = _word(memory, _word(memory, 0x0A) + 2 * b - 2 & 0xFFFF)
+        elif opcode == 132:  # get_prop_len
+            head = _int(memory[a - 1 & 0xFFFF])
+            value = (head >> 5 if memory[0] == 3 else head - 1 & 63 if head & 128 else head >> 6) + 1
+        elif opcode == 20:
+            value = a + b
+        elif opcode == 21:
+            value = a - b
+        elif opcode == 22:
+            value = a * b
+        elif opcode == 23 or opcode == 24:  # div and mod round towards zero
+            if b == 0:
+                return FATAL
+            value = int(_signed(a) / _signed(b))
+            value = value if opcode == 23 else a - value * b
+        elif opcode == 129 or opcode == 130 or opcode == 131:  # get_sibling, get_child, get_parent
+            value = _relative(memory, a, 0 if opcode == 131 else opcode - 128)
+            holds = value != 0
+        elif opcode == 248 or (opcode == 143 and store != NOWHERE):  # not
+            value = ~a
+        elif opcode == 255:  # check_arg_count
+            holds = a <= stack[fp & 2047] & 255
+        elif opcode == 191:  # piracy
+            holds = True
+        elif opcode == 139:  # ret
+            returns, value = True, a
+        elif opcode == RETURN_TRUE or opcode == RETURN_FALSE:
+            returns, value = True, RETURN_FALSE - opcode
+        elif opcode == 184:  # ret_popped
+            returns, value = True, _int(stack[sp & 2047])
+        elif opcode == 185 and store == NOWHERE:  # pop
+            sp += 1
+        elif opcode == 185:  # catch
+            value = _frames(stack, fp)[0]
+        elif opcode == 28:  # throw
+            for _ in range(_frames(stack, fp)[0] - b):
+                fp = stack[fp + 1 & 2047] + 1
+            returns, value = True, a
+        elif opcode == 178 or opcode == 179:  # print, print_ret
+            _print(m, _int(m.addresses[this]))
+            if opcode == 179:
+                _show(m, 13)
+                returns, value = True, 1
+            if registers[STATUS]:
+                return registers[STATUS]
+        elif opcode in (25, 26, 136, 143, 224, 236, 249, 250):  # the calls
+            if a:
+                at, back = _unpack(memory, a), m.addresses[this]
+                local_count = _int(memory[at])
+                if local_count > 15 or not 32 < sp <= STACK_WORDS or registers[STATUS]:
+                    return registers[STATUS] or GAVE_UP
+                stack[sp - 1 & 2047], stack[sp - 2 & 2047], stack[sp - 3 & 2047] = back >> 9, back & 511, fp - 1
+                stack[sp - 4 & 2047] = (store == NOWHERE) << 12 | local_count << 8 | count - 1
+                fp, sp, operands[1] = sp - 4, sp - 4 - local_count, b
+                has_defaults = memory[0] < 5
+                for index in range(1, local_count + 1):
+                    default = _word(memory, at + 2 * index - 1) if has_defaults else 0
+                    stack[fp - index & 2047] = operands[index & 7] if index < count else default
+                at += 1 + 2 * local_count * has_defaults
+                row = _int(m.row_at[at & 0xFFFFF]) or _row(m, at)
+                continue
+        elif opcode == UNDECODED:
+            _decode(m, this)
+            if registers[STATUS]:
+                return registers[STATUS]
+            row = this
+            continue
+        elif opcode == READ or opcode == READ_KEY:
+            if has_read or opcode == READ_KEY:
+                registers[FP] = fp if this == first else -1
+                return registers[STATUS] or (AT_PROMPT if has_read else GAVE_UP)
+            _read(m, a, b if count > 1 else 0, command)
+            has_read, value = True, 13
+        else:
+            value = _rare(m, _int(opcode), count, a, b)
+            holds = value != 0
+            if registers[STATUS]:
+                return registers[STATUS]
+
+        if returns:
+            at = (stack[fp + 3 & 2047] << 9 | stack[fp + 2 & 2047]) & 0x7FFFF
+            store, at = (NOWHERE, at) if stack[fp & 2047] >> 12 else (_int(memory[at]), at + 1)
+            sp, fp, row = fp + 4, stack[fp + 1 & 2047] + 1, _int(m.row_at[at]) or _row(m, at)
+        elif code[this, BRANCH_IF] == holds:
+            row = _int(code[this, TARGET])
+        if store == NOWHERE:
+            continue
+        if store == 0:
+            sp -= 1
+            stack[sp & 2047] = value
+        elif store < 16:
+            stack[fp - store & 2047] = value
+        else:
+            at = variables + 2 * store & 0xFFFF
+            memory[at], memory[at + 1] = value >> 8, value
+    return registers[STATUS] or LOOPED
+
+
+@cached(njit, nogil=True)
+def play(machines: NDArray[np.void], ram: bytes, stack: bytes, start: Numbers, command: bytes) -> int:
+    """Plays a command from a snapshot's memory, stack and first six registers. Returns how that ended."""
+    m: Machine = machines[0]
+    for at in range(len(ram)):
+        m.memory[at] = ram[at]
+    for at in range(max(start[SP], 0), STACK_WORDS):
+        m.stack[at] = stack[2 * at] | stack[2 * at + 1] << 8
+    for at in range(STATUS):
+        m.registers[at] = start[at]
+    for at in range(STATUS, UNBROKEN):
+        m.registers[at] = 0
+    if m.registers[DECODED] == ROWS:
+        m.row_at[:], m.registers[DECODED] = 0, 2
+    prompt = _frames(m.stack, start[FP])
+    status = _run(m, command)
+    if status != AT_PROMPT or m.registers[FP] != start[FP] or _frames(m.stack, start[FP]) != prompt:
+        return status
+    changed = np.uint8(0)
+    for at in range(len(ram)):
+        changed = np.uint8(changed | (m.memory[at] ^ ram[at]) & m.watched[at])
+    return AT_PROMPT if changed else UNCHANGED

@@ -1,0 +1,1 @@
+"""The hint generator H, which writes hints for a frame."""

@@ -1,0 +1,115 @@
+"""Decides whether the packed kernel may be used. It leans on the insides of XLA and Numba, which can change."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from abstract_play.nn import padded
+from abstract_play.nn.capacity import Capacities
+from abstract_play.nn.cpu import xla_abi
+from abstract_play.nn.cpu.packing import PackedTexts, TargetGroup, pack_targets, pack_texts
+from abstract_play.nn.gru import Grus, Readout
+from abstract_play.nn.vocabulary import START_MARKERS, Lists
+from abstract_play.support.downloads import user_cache
+from abstract_play.support.errors import UserError
+from abstract_play.support.printing import say_once
+
+_TOLERANCE = 1e-4  # Of each array's largest entry. Rounding accounts for a hundredth of that.
+
+
+def choose_kernel(wanted: str) -> str:
+    """The kernel that auto, packed or padded means here: packed on a CPU that passes the checks, else padded."""
+    if wanted == "padded" or jax.default_backend() != "cpu":
+        return "padded"
+    if (fault := packed_kernel_fault()) is None:
+        return "packed"
+    if wanted == "packed":
+        raise UserError(f"The packed kernel cannot be used here ({fault}). Use --kernel auto or padded.")
+    say_once(f"The packed kernel cannot be used here ({fault}). Using the padded one, which is slower.")
+    return "padded"
+
+
+def load_kernels() -> Any:
+    """The module with `encode` and `decode` for packed texts. It loads late: padding must work where it cannot."""
+    from abstract_play.nn.cpu import packed
+
+    return packed
+
+
+@cache
+def packed_kernel_fault() -> str | None:
+    """Why the packed kernel cannot be built or trusted here, in one line. None if it can."""
+    try:
+        xla_abi.check()
+        _compare_with_padded()
+    except MemoryError:
+        raise
+    except Exception as error:  # A new Numba or XLA can fail in any way.
+        lines = [line for line in str(error).splitlines() if line.strip()]
+        cause = " ".join(" ".join(lines[:2]).split())[:200]
+        return cause if isinstance(error, xla_abi.IncompatibleXla) else f"{type(error).__name__}: {cause}"
+    return None
+
+
+class _Example:
+    """A loss in both layouts that uses every kernel: it encodes each of a few texts, and writes it again."""
+
+    # None is a multiple of a vector or a tile, and each is more than one.
+    EMBEDDING, HIDDEN, KNOWN, TEXTS, LONGEST = 35, 41, 75, 11, 14
+
+    def __init__(self) -> None:
+        self.texts, random = Lists(), np.random.default_rng(0)
+        lengths = 0, *random.integers(1, self.LONGEST, self.TEXTS - 1)
+        self._ids = np.array([self.texts.add(random.integers(6, self.KNOWN, length)) for length in lengths])
+
+    def weights(self, scale: float = 0.3) -> tuple[Any, Grus, Readout]:
+        random, gates = np.random.default_rng(1), 3 * self.HIDDEN
+
+        def draw(*shape: int) -> Any:
+            return scale * random.standard_normal(shape, np.float32)
+
+        grus = Grus(draw(1, self.EMBEDDING, gates), draw(1, gates), draw(1, self.HIDDEN, gates) / 8, draw(1, gates))
+        return draw(128, self.EMBEDDING), grus, Readout(draw(128, 1, self.HIDDEN), draw(128, 1))
+
+    def packed_loss(self, embedding: Array, grus: Grus, readout: Readout) -> Array:
+        layout, last_rows = pack_texts(self.texts, [self._ids], Capacities())
+        (states,) = load_kernels().encode(embedding, grus, PackedTexts(layout, tuple(last_rows)))
+        markers = np.full(self.TEXTS, START_MARKERS[0])
+        group = TargetGroup(0, self._ids, np.arange(self.TEXTS), markers, np.ones(self.TEXTS))
+        targets = pack_targets(self.texts, [group], self.TEXTS, Capacities())
+        return load_kernels().decode(embedding, grus, readout, states[None], targets, jnp.asarray(self.KNOWN))[0]
+
+    def padded_loss(self, embedding: Array, grus: Grus, readout: Readout) -> Array:
+        values, offsets, ids = map(jnp.asarray, (self.texts.values, self.texts.offsets, self._ids))
+        texts = padded.gather(values, offsets, ids, self.LONGEST)
+        (states,) = padded.encode(embedding, grus, [texts], "float32")
+        targets = padded.PaddedTargets(jax.tree.map(lambda leaf: leaf[:, None], texts), jnp.array(START_MARKERS[:1]))
+        return padded.decode(embedding, grus, readout, 0, states, targets, jnp.asarray(self.KNOWN), "float32").sum()
+
+
+def _compare_with_padded() -> None:
+    """Builds the kernels, and checks their loss and gradients. That takes a second, so a pass is kept in the cache."""
+    from abstract_play.nn.cpu.foreign import build_digest
+
+    def with_gradients(loss: Callable) -> Any:
+        return jax.jit(jax.value_and_grad(loss, argnums=(0, 1, 2))).trace(*weights)
+
+    example, passed = _Example(), user_cache() / "checked" / build_digest()
+    weights = example.weights()
+    packed = with_gradients(example.packed_loss)
+    with suppress(OSError):
+        if passed.exists():
+            return
+    results = (traced.lower().compile()(*weights) for traced in (packed, with_gradients(example.padded_loss)))
+    for found, expected in zip(*(jax.tree.leaves(jax.device_get(result)) for result in results), strict=True):
+        if not (abs(found - expected) <= _TOLERANCE * abs(expected).max()).all():
+            raise ArithmeticError("its results differ from the padded kernel's")
+    with suppress(OSError):
+        passed.parent.mkdir(parents=True, exist_ok=True)
+        passed.touch()

@@ -1,0 +1,144 @@
+"""Makes a function that Numba compiles an operation of a jitted program, which XLA calls without Python."""
+
+import hashlib
+import mmap
+from collections.abc import Callable
+from functools import cache
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import jax
+import jaxlib.version
+import llvmlite
+import numba
+import numpy as np
+from numba import cfunc, typeof, types
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+
+from abstract_play.nn.cpu import xla_abi
+from abstract_play.nn.cpu.vectors import PROCESSOR, array_at
+from abstract_play.nn.cpu.xla_abi import Buffer, Buffers, CallFrame, Metadata, MetadataExtension, Version
+from abstract_play.support.numba_cache import cached
+
+compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
+
+
+def _place(*fields: Any) -> int:
+    """Where the last of these nested fields lies, in words of 8 bytes."""
+    return sum(field.offset for field in fields) // 8
+
+
+_FRAME_EXTENSION, _FRAME_ARGUMENTS = _place(CallFrame.extension), _place(CallFrame.arguments, Buffers.buffers)
+_FRAME_RESULTS = _place(CallFrame.results, Buffers.buffers)
+_FRAME_RESULT_COUNT = _place(CallFrame.results, Buffers.count)
+_EXTENSION_TYPE, _EXTENSION_METADATA = _place(MetadataExtension.type), _place(MetadataExtension.metadata)
+_METADATA_VERSION = _place(Metadata.version, Version.major)
+_BUFFER_DATA, _BUFFER_RANK, _BUFFER_SIZES = _place(Buffer.data), _place(Buffer.rank), _place(Buffer.dims)
+_VERSION = xla_abi.MINOR_VERSION << 32 | xla_abi.MAJOR_VERSION  # The two share a word.
+
+_WORDS = types.CPointer(types.int64)
+_HUGE_PAGE = 2**21
+_MADV_HUGEPAGE = getattr(mmap, "MADV_HUGEPAGE", 0)  # Only Linux has it.
+_madvise = types.ExternalFunction("madvise", types.intc(types.int64, types.int64, types.intc))
+_TYPES_BY_NAME: dict[str, Any] = {}  # A cached function can close over a name, but not over a type.
+
+
+def call(kernel: Callable, inputs: tuple, outputs: list, scratch: list) -> tuple:
+    """Runs `kernel(*inputs, *outputs, *scratch)` on a CPU, and returns the outputs.
+
+    Inputs are arrays, and the others shapes, alone or in named tuples. Those become float32 arrays with any contents.
+    `xla_abi.check` must have passed.
+    """
+    shapes, layout = jax.tree.flatten([*outputs, *scratch], is_leaf=lambda node: type(node) is tuple)
+    results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
+    name, _ = _register(kernel, _type_of(inputs), _type_of(tuple(jax.tree.unflatten(layout, results))))
+    operation = jax.ffi.ffi_call(name, results, vmap_method="sequential")
+    return tuple(jax.tree.unflatten(layout, operation(*jax.tree.leaves(inputs)))[: len(outputs)])
+
+
+@cache
+def build_digest() -> str:
+    """Changes with anything that the kernels' machine code, or the way that XLA calls it, depends on."""
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    versions = jaxlib.version.__version__, numba.__version__, llvmlite.__version__
+    return hashlib.sha256(repr((sources, versions, PROCESSOR)).encode()).hexdigest()
+
+
+def _type_of(tree: tuple) -> str:
+    kind = typeof(jax.tree.map(lambda array: np.empty((0,) * array.ndim, array.dtype), tree))
+    _TYPES_BY_NAME[str(kind)] = kind
+    return str(kind)
+
+
+@cache
+def _register(kernel: Callable, inputs: str, outputs: str) -> tuple[str, Any]:
+    """The name by which XLA knows the kernel, and its machine code, which this cache keeps alive."""
+
+    def handle(frame: Any) -> int:
+        if frame[_FRAME_EXTENSION]:
+            extension = _words_at(frame[_FRAME_EXTENSION])
+            if extension[_EXTENSION_TYPE] & 0xFFFFFFFF == xla_abi.ASKS_FOR_METADATA:
+                _words_at(extension[_EXTENSION_METADATA])[_METADATA_VERSION] = _VERSION
+                return 0
+        for index in range(frame[_FRAME_RESULT_COUNT]):
+            _use_huge_pages(_words_at(_words_at(frame[_FRAME_RESULTS])[index]))
+        kernel(*(_arrays(frame[_FRAME_ARGUMENTS], inputs) + _arrays(frame[_FRAME_RESULTS], outputs)))
+        return 0
+
+    # Numba's cache sees edits to this file alone, and mixes up what processes store under one name at the same time.
+    digest = hashlib.sha256(repr((build_digest(), inputs, outputs)).encode()).hexdigest()
+    name = handle.__qualname__ = f"{kernel.__name__}_{digest[:16]}"
+    handler = cached(cfunc, types.int64(_WORDS), _nrt=False)(handle)
+    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler.ctypes), platform="cpu")
+    return name, handler
+
+
+@compiled
+def _use_huge_pages(buffer: Any) -> None:
+    """Whatever its settings, glibc maps XLA's scratch space afresh for each call if that is above 64 MB.
+
+    With small pages, the faults then take as long as the update.
+    """
+    start, size = buffer[_BUFFER_DATA], 4
+    for axis in range(buffer[_BUFFER_RANK]):
+        size *= _words_at(buffer[_BUFFER_SIZES])[axis]
+    first, length = huge_pages_within(start, size)
+    if _MADV_HUGEPAGE and length:
+        _madvise(first, length, _MADV_HUGEPAGE)
+
+
+@compiled
+def huge_pages_within(start: int, size: int) -> tuple[int, int]:
+    """The address and length of the whole huge pages inside a buffer. The memory round it may be anyone's."""
+    first = -(-start // _HUGE_PAGE) * _HUGE_PAGE
+    return first, max(0, (start + size - first) // _HUGE_PAGE * _HUGE_PAGE)
+
+
+@intrinsic
+def _words_at(typing: Any, address: Any) -> Any:
+    return _WORDS(address), lambda context, builder, _, values: builder.inttoptr(
+        *values, context.get_value_type(_WORDS)
+    )
+
+
+@intrinsic(prefer_literal=True)
+def _arrays(typing: Any, buffers: Any, name: Any) -> Any:
+    """A list of XLA's buffers as the tuple of arrays that has the type `name`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: list) -> Any:
+        def word(address: Any, index: int) -> Any:
+            return builder.load(cgutils.gep(builder, builder.inttoptr(address, context.get_value_type(_WORDS)), index))
+
+        def take(kind: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                return context.make_tuple(builder, kind, [take(part) for part in kind])
+            buffer = word(arguments[0], next(places))
+            shape = [word(word(buffer, _BUFFER_SIZES), axis) for axis in range(kind.ndim)]
+            return array_at(context, builder, kind, word(buffer, _BUFFER_DATA), shape)
+
+        places = count()
+        return take(signature.return_type)
+
+    return _TYPES_BY_NAME[name.literal_value](buffers, name), emit

@@ -1,0 +1,210 @@
+"""Packs texts on the host, so that a CPU does no GRU step twice and next to none on padding.
+
+A packed batch is a list of rows. Each row is one GRU step: it names a word and the row that holds the state before it.
+The first rows hold start states. The rest are computed LANES at a time, in chunks that each belong to one GRU. Arrays
+have a fixed capacity and the number of chunks in use is data, so one compiled program serves batches of every size.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from abstract_play.nn.capacity import Capacities, pad_to
+from abstract_play.nn.vocabulary import END, Lists
+from abstract_play.support.numba_cache import cached
+
+LANES = 8  # Enough for a matrix product at full rate, and few enough that one long text leaves little padding.
+CHUNK = 32  # Rows whose weight gradients are one product.
+WORD_CHUNK = 32
+
+
+class PackedBatch(NamedTuple):
+    """The GRU steps of a batch of texts, in the order in which they are computed."""
+
+    parents: np.ndarray  # [R] The row with the state before this one; rows are numbered after the start states.
+    inputs: np.ndarray  # [R] An index into `words`.
+    grus: np.ndarray  # [R / CHUNK] The GRU of each chunk.
+    chunks: np.ndarray  # [] Chunks in use.
+    words: np.ndarray  # [W] Each GRU's distinct words, so that each is projected once.
+    word_grus: np.ndarray  # [W / WORD_CHUNK]
+    word_chunks: np.ndarray  # []
+
+
+class PackedTexts(NamedTuple):
+    """Texts to encode, one group for each GRU."""
+
+    layout: PackedBatch
+    last_rows: tuple[np.ndarray, ...]  # For each group [N], the row with each text's final state.
+
+
+class PackedTargets(NamedTuple):
+    """Texts to decode, in groups that each give one loss."""
+
+    layout: PackedBatch
+    targets: np.ndarray  # [R] The word that each row should predict.
+    weights: np.ndarray  # [R] How many examples share the row; 0 for padding.
+    groups: np.ndarray  # [R / CHUNK]
+
+
+class TargetGroup(NamedTuple):
+    """N texts for one decoder to write."""
+
+    gru: int
+    ids: np.ndarray  # [N]
+    starts: np.ndarray  # [N] Which of the group's start states each begins from.
+    markers: np.ndarray  # [N]
+    weights: np.ndarray  # [N]
+
+
+class _Packer:
+    """Writes one group of texts after another."""
+
+    def __init__(self, start_rows: int) -> None:
+        self.start_rows = start_rows
+        self.parents: list[np.ndarray] = []
+        self.inputs: list[np.ndarray] = []
+        self.grus: list[int] = []
+        self.words: list[np.ndarray] = []
+        self.word_grus: list[int] = []
+
+    def write(self, gru: int, words: np.ndarray, lengths: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
+        """Adds texts, given end to end, and returns the row of each word.
+
+        Each text begins from its row in `starts`. Without those, all begin from row 0 and share their common prefixes.
+        """
+        lengths, first = lengths.astype(int), self.start_rows + len(self.grus) * CHUNK
+        owners, ends, strands = np.arange(len(words)), lengths.cumsum(), lengths.copy()
+        if starts is None:
+            starts, links = np.zeros_like(lengths), np.full((2, len(words) + 1), -1)
+            _share_prefixes(words, ends, _longest_first(lengths), strands, owners, *links)
+        rows, parents = np.zeros((2, len(words)), int)
+        # A strand is shorter than the one that it branches from, so this order also puts it after that one.
+        lanes, order = np.arange(first, first + LANES), _longest_first(strands)
+        _fill_lanes(ends, lengths, strands, order, owners, starts.astype(int), lanes, rows, parents)
+        rows = rows[owners]
+
+        chunks, is_read = (int(rows.max(initial=first - 1)) - first) // CHUNK + 1, np.bincount(words) > 0
+        row_parents, row_inputs = np.zeros((2, chunks * CHUNK), np.uint32)
+        row_parents[rows - first] = parents[owners]
+        row_inputs[rows - first] = is_read.cumsum()[words] + (len(self.word_grus) * WORD_CHUNK - 1)
+        (distinct,) = is_read.nonzero()
+        word_chunks = -(-len(distinct) // WORD_CHUNK)
+        self.parents.append(row_parents)
+        self.inputs.append(row_inputs)
+        self.grus += [gru] * chunks
+        self.words.append(pad_to(distinct, word_chunks * WORD_CHUNK))
+        self.word_grus += [gru] * word_chunks
+        return rows
+
+    def finish(self, capacities: Capacities, name: str, least_rows: int, least_words: int) -> PackedBatch:
+        rows = capacities.fit(f"{name}_rows", len(self.grus) * CHUNK, max(least_rows, CHUNK))
+        words = capacities.fit(f"{name}_words", len(self.word_grus) * WORD_CHUNK, least_words)
+        return PackedBatch(
+            parents=pad_to(np.concatenate(self.parents), rows),
+            inputs=pad_to(np.concatenate(self.inputs), rows),
+            grus=pad_to(self.grus, rows // CHUNK),
+            chunks=np.array(len(self.grus), np.uint32),
+            words=pad_to(np.concatenate(self.words), words),
+            word_grus=pad_to(self.word_grus, words // WORD_CHUNK),
+            word_chunks=np.array(len(self.word_grus), np.uint32),
+        )
+
+
+def _longest_first(lengths: np.ndarray) -> np.ndarray:
+    return (-lengths).argsort(kind="stable")
+
+
+@cached(njit)
+def _share_prefixes(
+    words: np.ndarray,
+    ends: np.ndarray,
+    order: np.ndarray,
+    strands: np.ndarray,
+    owners: np.ndarray,
+    children: np.ndarray,
+    siblings: np.ndarray,
+) -> None:
+    """Builds a trie of the texts in `order`. A word's owner is the first word that ends the same prefix.
+
+    `strands` begin as the texts' lengths, and end as the number of words that each owns, which are its last.
+    """
+    for text in order:
+        node = -1  # the root
+        for word in range(ends[text] - strands[text], ends[text]):
+            owner = children[node]
+            while owner >= 0 and words[owner] != words[word]:
+                owner = siblings[owner]
+            if owner < 0:
+                siblings[word], children[node] = children[node], word
+            else:
+                owners[word] = owner
+                strands[text] -= 1
+            node = owners[word]
+
+
+@cached(njit)
+def _fill_lanes(
+    ends: np.ndarray,
+    lengths: np.ndarray,
+    strands: np.ndarray,
+    order: np.ndarray,
+    owners: np.ndarray,
+    starts: np.ndarray,
+    lanes: np.ndarray,
+    rows: np.ndarray,
+    parents: np.ndarray,
+) -> None:
+    """Puts each strand down the emptiest lane, a step after its parent at the earliest. `lanes` are their free rows."""
+    first = lanes[0]
+    for text in order:
+        lane, begin = 0, ends[text] - strands[text]
+        for other in range(LANES):
+            lane = other if lanes[other] < lanes[lane] else lane
+        parent = rows[owners[begin - 1]] if strands[text] < lengths[text] else starts[text]
+        for word in range(begin, ends[text]):
+            while (lanes[lane] - first) // LANES <= (parent - first) // LANES:
+                lanes[lane] += LANES
+            rows[word], parents[word], parent = lanes[lane], parent, lanes[lane]
+            lanes[lane] += LANES
+
+
+def pack_texts(
+    texts: Lists, groups: Sequence[np.ndarray], capacities: Capacities, least_rows: int = CHUNK
+) -> tuple[PackedBatch, list[np.ndarray]]:
+    """Lays out the ids `groups[g]` for GRU `g`, from a zero state. Returns the batch and each text's last row.
+
+    Texts that begin alike, such as one room with different things in it, share the rows of their common words.
+    """
+    packer = _Packer(start_rows=1)
+    last_rows = []
+    for gru, ids in enumerate(groups):
+        lengths = texts.lengths(ids)
+        rows = packer.write(gru, texts.join(ids), lengths)
+        last_rows.append(np.where(lengths, np.append(rows, 0)[lengths.cumsum() - 1], 0).astype(np.uint32))
+    return packer.finish(capacities, "encoder", least_rows, least_words=2048), last_rows
+
+
+def pack_targets(
+    texts: Lists, groups: Sequence[TargetGroup], starts: int, capacities: Capacities, least_rows: int = CHUNK
+) -> PackedTargets:
+    """Lays out texts for teacher forcing: each reads its marker and words, and predicts its words and the end.
+
+    Every group has `starts` start states.
+    """
+    packer = _Packer(start_rows=len(groups) * starts)
+    written = []
+    chunk_groups: list[int] = []
+    for number, group in enumerate(groups):
+        words, lengths = texts.join(group.ids), texts.lengths(group.ids)
+        ends = np.cumsum(lengths)
+        inputs = np.insert(words, ends - lengths, group.markers)
+        places = packer.write(group.gru, inputs, lengths + 1, number * starts + group.starts) - packer.start_rows
+        written.append((places, np.insert(words, ends, END), np.repeat(group.weights, lengths + 1)))
+        chunk_groups += [number] * (len(packer.grus) - len(chunk_groups))
+    layout = packer.finish(capacities, "decoder", least_rows, least_words=1024)
+    targets, weights = np.zeros_like(layout.parents), np.zeros(len(layout.parents), np.float32)
+    for places, group_targets, group_weights in written:
+        targets[places], weights[places] = group_targets, group_weights
+    return PackedTargets(layout, targets, weights, pad_to(chunk_groups, len(layout.grus)))
