@@ -9,6 +9,7 @@ _HOMES = {
     "Agent": "runs.agent",
     "Config": "config",
     "Features": "skills.objective",
+    "FrotzEnv": "games.frotz_env",
     "GamePool": "games.pool",
     "GameSettings": "games.settings",
     "GameState": "games.state",

@@ -7,7 +7,6 @@ from typing import Any
 from abstract_play.config import Config
 from abstract_play.games.env import TextGame
 from abstract_play.games.settings import story_of
-from abstract_play.games.transcript import readable
 from abstract_play.runs.folder import RunFolder
 from abstract_play.support.errors import UserError
 from abstract_play.support.printing import printable
@@ -39,13 +38,13 @@ def play(game: str | Path | None, agent: Path | None, actions: Any, game_seed: A
                 (values,) = policy.values([(observation, info)], played)
                 ranking = sorted(zip(values, commands, strict=True), key=lambda pair: -pair[0])
                 commands, shown = [name for _, name in ranking], [f"{name} ({value:.2f})" for value, name in ranking]
-            print(printable(f"\n{readable(observation['text'])}\n\nScore {info['score']}. Valid: {', '.join(shown)}"))
+            print(printable(f"\n{observation['text'].strip()}\n\nScore {info['score']}. Valid: {', '.join(shown)}"))
             try:
                 *played, (observation, _, ended, _, info) = _take_turn(env, commands[0] if policy else "")
             except EOFError:
                 print()
                 return
-        print(printable(f"\n{readable(observation['text'])}\n\nThe game has ended, with a score of {info['score']}."))
+        print(printable(f"\n{observation['text'].strip()}\n\nThe game has ended, with a score of {info['score']}."))
 
 
 def _take_turn(env: Any, default: str) -> tuple:

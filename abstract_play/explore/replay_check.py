@@ -104,5 +104,5 @@ class ReplayChecker:
         if (reply := game.attempt(view, command, on_frotz=True)) is None:
             return None, None
         ram, rules = prober.ram(), game.rules
-        effect = game.room(ram), self._features(ram), rules.score(prober), rules.ended(prober, reply)
+        effect = game.room(ram), self._features(ram), game.reward(view, ram), rules.ended(prober, reply)
         return effect, prober.snapshot().random

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from abstract_play.explore.trajectories import Trajectory
-from abstract_play.games.machine.emulator import Emulator, Snapshot
-from abstract_play.games.machine.game import Game
+from abstract_play.games.machine.game import Game, Turn
+from abstract_play.games.machine.snapshot import Snapshot
 from abstract_play.games.state import GameState
 
 
@@ -15,7 +15,7 @@ class Waypoint(NamedTuple):
     """Where a command leads."""
 
     command: str
-    text: str
+    turn: Turn
     snapshot: Snapshot
     room: int
     score: int
@@ -27,19 +27,23 @@ class Replayer:
     """Plays trajectories with no search for valid commands, and counts its steps."""
 
     def __init__(self, game: Game, restore: bool) -> None:
-        self._game, self._restore, self._emulator = game, restore, Emulator(game.story.data)
+        self._game, self._restore = game, restore
         self._world = game.world_mask.nonzero()[0]
         self._world_bits = game.world_mask[self._world]
         self.steps = 0
 
     def trail(self, trajectory: Trajectory, first: int = 0) -> list[Waypoint]:
         """The waypoints of a trajectory, beginning with the one after `first` commands."""
-        self._seed, self._prefix = trajectory.game_seed, trajectory.commands[:first]
-        waypoints = [self._waypoint("", self._replay(self._prefix), None)]
-        # The state after the prefix could have been restored. Replaying it saves keeping that state.
+        self._seed, self._first, game = trajectory.game_seed, first, self._game
+        turn = game.start(self._seed)
+        for command in trajectory.commands[:first]:
+            turn = game.play(turn, command, self._seed) or turn
+        waypoints = [self._waypoint("", turn, None)]
+        # The state after the first commands could have been restored. Replaying them saves keeping that state.
         self.steps += trajectory.moves - first * self._restore
         for command in trajectory.commands[first:]:
-            waypoints.append(self._waypoint(command, self._emulator.run(command), waypoints[-1]))
+            turn = game.play(turn, command, self._seed) or turn
+            waypoints.append(self._waypoint(command, turn, waypoints[-1]))
         return waypoints
 
     def shorten(self, waypoints: list[Waypoint], keeps: Callable[[Waypoint], bool], allowance: int) -> list[Waypoint]:
@@ -61,54 +65,33 @@ class Replayer:
 
     def state_at(self, waypoint: Waypoint, trajectory: Trajectory) -> GameState:
         """The game's state at a waypoint, which is the end of `trajectory`."""
-        self._emulator.restore(waypoint.snapshot)
-        return GameState(
-            self._game.file.sha256,
-            trajectory.game_seed,
-            trajectory.moves,
-            self._game.view(self._emulator, waypoint.text),
-        )
+        return GameState.at(self._game, waypoint.turn._replace(ended=False), trajectory.game_seed, trajectory.moves)
 
     def _cut(
         self, waypoints: list[Waypoint], start: int, end: int, keeps: Callable[[Waypoint], bool]
     ) -> list[Waypoint] | None:
         """The trail without the commands that lead from `start` to `end`, if it still arrives."""
         kept = waypoints[: start + 1]
-        self._return_to(kept)
+        self.steps += 0 if self._restore else self._first + start  # A return by replay would take these.
         for old in waypoints[end + 1 :]:
             self.steps += 1
-            if kept[-1].ends or self._game.sandbox.is_fatal(kept[-1].snapshot, old.command):
-                return None
-            new = self._waypoint(old.command, self._emulator.run(old.command), kept[-1])
-            if new.room != old.room or self._emulator.halted:
+            turn = None if kept[-1].ends else self._game.play(kept[-1].turn, old.command, self._seed)
+            if turn is None or (new := self._waypoint(old.command, turn, kept[-1])).room != old.room:
                 return None
             if old.changes and not new.changes:
                 # It would not be a valid command now, so the trajectory must do without it.
                 if not self._restore:
                     return None
-                self._return_to(kept)
             else:
                 kept.append(new)
         return kept if keeps(kept[-1]) else None
 
-    def _return_to(self, waypoints: Sequence[Waypoint]) -> None:
-        if self._restore:
-            self._emulator.restore(waypoints[-1].snapshot)
-        else:
-            self._replay(commands := (*self._prefix, *(waypoint.command for waypoint in waypoints[1:])))
-            self.steps += len(commands)
-
-    def _replay(self, commands: Sequence[str]) -> str:
-        return [self._emulator.start(self._seed), *map(self._emulator.run, commands)][-1]
-
-    def _waypoint(self, command: str, text: str, before: Waypoint | None) -> Waypoint:
-        game, emulator = self._game, self._emulator
-        snapshot = emulator.snapshot()
+    def _waypoint(self, command: str, turn: Turn, before: Waypoint | None) -> Waypoint:
+        snapshot = turn.snapshot
         earlier = before.snapshot if before else snapshot
         now, then = (np.frombuffer(machine.ram, np.uint8)[self._world] for machine in (snapshot, earlier))
         changes = bool(((now ^ then) & self._world_bits).any())
-        room, score = game.room(snapshot.ram), game.rules.score(emulator)
-        return Waypoint(command, text, snapshot, room, score, game.rules.ended(emulator, text), changes)
+        return Waypoint(command, turn, snapshot, self._game.room(snapshot.ram), turn.score, turn.ended, changes)
 
 
 def _loops(waypoints: Sequence[Waypoint], start: int) -> list[int]:

@@ -27,7 +27,7 @@ class StoredState:
 
 
 def _with_ram(state: GameState, ram: bytes) -> GameState:
-    return state._replace(view=state.view._replace(snapshot=state.view.snapshot._replace(ram=ram)))
+    return state._replace(found=(), view=state.view._replace(snapshot=state.view.snapshot._replace(ram=ram)))
 
 
 @dataclass(eq=False, slots=True)

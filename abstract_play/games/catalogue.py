@@ -60,6 +60,12 @@ def find_story(game: str | os.PathLike[str] | None = None) -> StoryFile:
     return story
 
 
+def portable_name(story: StoryFile) -> str:
+    """What `find_story` needs to find it again: the name of a suite game or the bundled game, or else its path."""
+    is_known = story.sha256 == find_story().sha256 or (story.sha256 in _SUITE_NAMES and stored_path(story.name))
+    return _SUITE_NAMES.get(story.sha256, BUNDLED) if is_known else str(story.path)
+
+
 def _checked(path: Path) -> StoryFile:
     sha256 = hashlib.sha256(read_story_bytes(path)).hexdigest()
     return StoryFile(_SUITE_NAMES.get(sha256, path.stem), path.resolve(), sha256)

@@ -1,32 +1,29 @@
 """`TextGame`: one game as a Gymnasium environment."""
 
+import copy
 import os
-import string
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import gymnasium
-from gymnasium.spaces import Dict, Text
 from numpy.random import Generator
 
+from abstract_play.games import episode
 from abstract_play.games.actions.memory import Memory
+from abstract_play.games.catalogue import portable_name
+from abstract_play.games.commands import typable
 from abstract_play.games.episode import ActionSet, Episode, GameWithSearch
-from abstract_play.games.machine.emulator import MAX_COMMAND_BYTES, check_command
+from abstract_play.games.machine.game import Game
+from abstract_play.games.spaces import make_spaces
 from abstract_play.games.startup_check import playable_story
 from abstract_play.games.state import GameState
+from abstract_play.games.transcript import RENDER_MODES, Transcript
 from abstract_play.support.errors import UserError
 
 Observation = dict[str, str]
 GameSeed = int | Literal["random"] | None
 _MAX_SEED = 2**31 - 1
-
-
-def make_spaces() -> tuple[gymnasium.Space[Any], Text]:
-    """The observation space and the action space."""
-    printed = Text(8192, min_length=0, charset=bytes(range(1, 256)).decode("cp1252", "replace"))
-    typed = (string.ascii_letters + string.digits + string.punctuation + " ").replace("\\", "")
-    return Dict(text=printed, look=printed, inventory=printed), Text(MAX_COMMAND_BYTES, min_length=0, charset=typed)
 
 
 @dataclass(frozen=True)
@@ -61,25 +58,32 @@ class TextGame(gymnasium.Env[Observation, str]):
 
     Args:
         game: a suite name, a story file's path, or None for the bundled game.
-        actions: the action set: "fast", "extended" or "jericho".
+        actions: the action set: "fast", "extended" or "jericho". None searches only when `valid_actions` is called.
         max_moves: commands before an episode is truncated, or None for no limit.
         game_seed: the emulator's seed: None for Jericho's fixed one, a number, or "random" for one each episode.
         require_score: if False, a story with no readable score is played with rewards of 0 and a score of None.
+        render_mode: "ansi" makes `render` return the episode's transcript, and "human" prints it as it grows.
     """
+
+    metadata = {"render_modes": RENDER_MODES, "render_fps": 1}  # noqa: RUF012
 
     def __init__(
         self,
         game: str | os.PathLike[str] | None = None,
-        actions: ActionSet = "fast",
+        actions: ActionSet | None = "fast",
         max_moves: int | None = 100,
         game_seed: GameSeed = None,
         require_score: bool = True,
+        render_mode: str | None = None,
     ) -> None:
-        self.story = playable_story(game)
-        self._rig = GameWithSearch(self.story, actions, require_score)
-        self._settings = EpisodeSettings(max_moves, game_seed, self._rig.game.default_seed)
-        self._episode = Episode(self._rig, max_moves)
-        self.max_score = self._rig.game.rules.max_score
+        self.story, self.render_mode, self._transcript = playable_story(game), render_mode, Transcript(render_mode)
+        self._game = Game(self.story)
+        if require_score:
+            episode.require_score(self._game)
+        self._rig = GameWithSearch(self._game, actions)
+        self._other_rigs: dict[str, GameWithSearch] = {}
+        self._settings = EpisodeSettings(max_moves, game_seed, self._game.default_seed)
+        self._episode, self.max_score = Episode(self._rig, max_moves), self._game.rules.max_score
         self.observation_space, self.action_space = make_spaces()
 
     def reset(
@@ -91,16 +95,34 @@ class TextGame(gymnasium.Env[Observation, str]):
         """
         super().reset(seed=seed)
         settings = replace(self._settings, game_seed=(options or {}).get("game_seed", self._settings.game_seed))
-        self._episode.start(settings.draw_seed(self.np_random))
-        return self._observe()
+        with self._game.lock:
+            self._episode.start(settings.draw_seed(self.np_random))
+            self._transcript.begin(self._episode.state.view.text)
+            return self._observe()
 
     def step(self, action: str) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        """Plays any command. The reward is the change of the score."""
-        check_command(action)
-        reward = self._episode.advance(action)
-        observation, info = self._observe()
-        state = self._episode.state
-        return observation, reward, state.terminated, self._episode.truncated, info
+        """Plays any text, as `commands.typable` reads it. The reward is the change of the score."""
+        with self._game.lock:
+            reward = self._episode.advance(command := typable(action))
+            observation, info = self._observe()
+        self._transcript.add(command, observation["text"])
+        return observation, reward, self._episode.state.terminated, self._episode.truncated, info
+
+    def valid_actions(self, actions: ActionSet | None = None) -> tuple[str, ...]:
+        """Searches for the present state's valid commands: in that action set, or the environment's, or "fast"."""
+        rig = self._rig
+        if actions not in (None, rig.actions or "fast"):
+            rig = self._other_rigs.get(actions) or self._other_rigs.setdefault(
+                actions, GameWithSearch(rig.game, actions)
+            )
+        with self._game.lock:
+            commands = self._episode.commands(rig)
+            rig.memory.commit(rig.memory.take_pending())
+        return commands
+
+    def render(self) -> Any:
+        """The transcript since the last `reset` or `set_state`, if `render_mode` is "ansi"."""
+        return self._transcript.text()
 
     def get_state(self) -> GameState:
         """The present moment, for `set_state` on any environment of this story, in any process."""
@@ -108,15 +130,38 @@ class TextGame(gymnasium.Env[Observation, str]):
 
     def set_state(self, state: GameState) -> tuple[Observation, dict[str, Any]]:
         """Returns to a moment that `get_state` gave, and returns its observation and info."""
-        self._episode.restore(state)
-        return self._observe()
+        with self._game.lock:
+            self._episode.restore(state)
+            self._transcript.begin(state.view.text)
+            return self._observe()
 
     def set_memory(self, memory: Memory) -> None:
         """Lets the search for valid commands go on from a copy of what another has learnt about this game."""
         self._rig.memory.copy_from(memory)
 
+    def __getstate__(self) -> dict[str, Any]:
+        rigs = {rig.actions: rig.memory.copy() for rig in (self._rig, *self._other_rigs.values())}
+        plain = {name: value for name, value in vars(self).items() if name not in ("_game", "_rig", "_episode")}
+        return plain | {"story": portable_name(self.story), "_other_rigs": rigs, "_state": self._episode._state}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        game = stored.pop("_game", None) or Game(playable_story(stored["story"]))
+        rig, *others = (GameWithSearch(game, *parts) for parts in stored["_other_rigs"].items())
+        resumed = Episode(rig, stored["_settings"].max_moves)
+        if state := stored.pop("_state"):
+            resumed.restore(state)
+        vars(self).update(stored, story=game.file, _game=game, _rig=rig, _episode=resumed)
+        self._other_rigs = {str(other.actions): other for other in others}
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        """The copy shares the story's tables and machines, and nothing that changes."""
+        stored, twin = self.__getstate__(), object.__new__(type(self))
+        memo[id(self)] = twin
+        shared = {name: stored.pop(name) for name in ("_state", "_other_rigs", "observation_space")}
+        twin.__setstate__(copy.deepcopy(stored, memo) | shared | {"_game": self._game})
+        return twin
+
     def _observe(self) -> tuple[Observation, dict[str, Any]]:
-        observed = self._episode.observe()
-        memory = self._rig.memory
+        observed, memory = self._episode.observe(), self._rig.memory
         memory.commit(memory.take_pending())
         return observed

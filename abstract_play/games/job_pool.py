@@ -1,9 +1,12 @@
 """Spreads jobs on many episodes over worker processes, which share what their searches learn."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from numpy.random import Generator
+
+from abstract_play.games import episode
 from abstract_play.games.actions.memory import Memory
 from abstract_play.games.env import EpisodeSettings, GameSeed
 from abstract_play.games.episode import ActionSet
@@ -11,6 +14,8 @@ from abstract_play.games.shard import Job, Result, Shard
 from abstract_play.games.startup_check import playable_story
 from abstract_play.support.errors import UserError
 from abstract_play.support.workers import WorkerPool, usable_cores
+
+Games = str | os.PathLike[str] | Sequence[str | os.PathLike[str] | None] | None
 
 
 class JobPool:
@@ -21,25 +26,37 @@ class JobPool:
 
     def __init__(
         self,
-        game: str | os.PathLike[str] | None,
+        game: Games,
         num_envs: int,
-        actions: ActionSet,
+        actions: ActionSet | None,
         max_moves: int | None,
         game_seed: GameSeed = None,
         workers: int | None = None,
+        require_score: bool = True,
     ) -> None:
         if num_envs < 1 or (workers or 0) < 0:
             raise UserError(f"num_envs is at least 1 and workers at least 0, not {num_envs} and {workers}.")
-        self.story = playable_story(game)
-        self._local = Shard(self.story, actions, max_moves)  # This checks the settings before any worker starts.
-        self.rig = self._local.rig  # Its memory is the one that the workers copy.
-        self.draw_seed = EpisodeSettings(max_moves, game_seed, self.rig.game.default_seed).draw_seed
+        games: list[Any] = list(game) if isinstance(game, list | tuple) else [game]
+        if not 0 < len(games) <= num_envs:
+            raise UserError(f"A pool of {num_envs} environments takes 1 to {num_envs} games, not {len(games)}.")
+        self.stories = [playable_story(name) for name in games]
+        self._local = Shard(self.stories, actions, max_moves)
+        # This checks the settings before any worker starts. Their memories are the ones that the workers copy.
+        self.rigs = [self._local.rig(number) for number in range(len(games))]
+        self.rig = self.rigs[0]
+        for rig in self.rigs if require_score else ():
+            episode.require_score(rig.game)
+        self.settings = [EpisodeSettings(max_moves, game_seed, rig.game.default_seed) for rig in self.rigs]
         count = min(num_envs, max(1, usable_cores() - 1) if workers is None else workers)
-        self.workers = WorkerPool(Shard, [(self.story, actions, max_moves)] * count)
+        self.workers = WorkerPool(Shard, [(self.stories, actions, max_moves)] * count)
         self.faults = {"halted_episodes": 0, "halted_probes": 0, "replaced_workers": 0}
         self.replays: dict[int, Job] = {}  # For each environment, the job that rebuilds its episode.
         self.running: list[Job] | None = None
         self._unsent: list[tuple] = []
+
+    def draw_seed(self, random: Generator, env: int = 0) -> int:
+        """The emulator's seed for an environment's next episode."""
+        return self.settings[env % len(self.rigs)].draw_seed(random)
 
     def start(self, jobs: list[Job]) -> None:
         """Starts at most one job for each environment."""
@@ -55,7 +72,8 @@ class JobPool:
         except BaseException:
             # After an interrupt, a late reply would pass for the next step's. Only new episodes can go on from here.
             self.replays.clear()
-            self.rig.memory.take_pending()
+            for rig in self.rigs:
+                rig.memory.take_pending()
             self.workers.close()
             raise
         results = [next(shares[job.env % len(shares)]) for job in jobs]
@@ -64,8 +82,8 @@ class JobPool:
             ending = result.observed if result.lookahead else result.final
             self.faults["halted_episodes"] += bool(ending and ending[1]["halted"])
             self.faults["halted_probes"] += result.halted_probes
-        if facts := [fact for result in results for fact in result.facts]:
-            self.change_memory(Memory.commit, facts)
+            if result.facts:
+                self.change_memory(Memory.commit, result.facts, game=job.env % len(self.rigs))
         return results
 
     def run(self, jobs: list[Job]) -> list[Result]:
@@ -73,19 +91,21 @@ class JobPool:
         self.start(jobs)
         return self.collect()
 
-    def change_memory(self, method: Callable[..., None], *arguments: Any) -> None:
-        """Calls a method of the search's `Memory` here, and in each worker before its next job."""
-        method(self.rig.memory, *arguments)
-        self._unsent.append((method, *arguments))
+    def change_memory(self, method: Callable[..., None], *arguments: Any, game: int = 0) -> None:
+        """Calls a method of one game's search `Memory` here, and in each worker before its next job."""
+        method(self.rigs[game].memory, *arguments)
+        self._unsent.append((game, method, *arguments))
 
     def state_dict(self) -> dict[str, Any]:
-        """The search's memory and the counts of faults. The caller knows the episodes."""
-        return {"memory": self.rig.memory.as_facts(), "faults": dict(self.faults)}
+        """The searches' memories and the counts of faults. The caller knows the episodes."""
+        first, *others = (rig.memory.as_facts() for rig in self.rigs)
+        return {"memory": first, "other_memories": others, "faults": dict(self.faults)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Takes up a state that `state_dict` gave."""
-        self.change_memory(Memory.clear)
-        self.change_memory(Memory.commit, state["memory"])
+        for game, facts in enumerate([state["memory"], *state.get("other_memories", ())]):
+            self.change_memory(Memory.clear, game=game)
+            self.change_memory(Memory.commit, facts, game=game)
         self.faults.update(state["faults"])
 
     def close(self) -> None:
@@ -118,7 +138,7 @@ class JobPool:
         while True:
             call, results = self.workers.replace(number), {}
             self.faults["replaced_workers"] += 1
-            call(Shard.run, [(Memory.commit, self.rig.memory.as_facts())], [])
+            call(Shard.run, [(game, Memory.commit, rig.memory.as_facts()) for game, rig in enumerate(self.rigs)], [])
             for env, job in jobs.items():
                 if (replies := call(Shard.run, [], [job])) is None:
                     break
@@ -126,5 +146,6 @@ class JobPool:
             else:
                 return [results[job.env] for job in share]
             if job.halt or job.command is None:
-                raise UserError(f"A worker for {self.story.name} fails each time it starts; see the messages above.")
+                name = self.stories[env % len(self.rigs)].name
+                raise UserError(f"A worker for {name} fails each time it starts; see the messages above.")
             jobs[env] = job._replace(halt=True)

@@ -82,7 +82,7 @@ class OneStepLookahead:
                 previews.append(None)
                 continue
             after = game.prober.ram()
-            reward, ends = game.rules.score(game.prober) - view.score, game.rules.ended(game.prober, reply)
+            reward, ends = game.reward(view, after), game.rules.ended(game.prober, reply)
             if view.takes_commands and not game.meter.between(ram, after):
                 quiet = changed_bytes(game.sandbox.watched & ~game.world_mask, np.frombuffer(ram, np.uint8), after)
                 if quiet:

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 from abstract_play.games.catalogue import BUNDLED, SUITE, find_story
-from abstract_play.games.machine.story import StoryFile
+from abstract_play.games.machine.story import StoryFile, read_story_bytes
 from abstract_play.runs.folder import RunFolder, write_atomically
 from abstract_play.runs.settings import Problem, Settings
 from abstract_play.support.errors import UserError
@@ -53,7 +53,7 @@ class GameSettings(Settings):
         folder.write_description(description, ["jericho"])
         if story.sha256 not in {game.sha256 for game in SUITE.values()}:
             (folder.path / "story").mkdir(exist_ok=True)
-            contents = story.path.read_bytes()
+            contents = read_story_bytes(story.path)
             write_atomically(folder.path / "story" / f"{story.name}.z{contents[0]}", contents)
 
 

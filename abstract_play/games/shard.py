@@ -1,11 +1,13 @@
 """The episodes that one process of a pool holds, and the jobs that it does on them."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
-from abstract_play.games.actions.memory import Fact
+from abstract_play.games.actions.memory import Fact, Memory
 from abstract_play.games.episode import ActionSet, Episode, GameWithSearch
 from abstract_play.games.lookahead import Outlook
+from abstract_play.games.machine.game import Game
 from abstract_play.games.machine.story import StoryFile
 from abstract_play.games.state import GameState
 
@@ -38,25 +40,27 @@ class Result(NamedTuple):
 
 
 class Shard:
-    """Some of a pool's episodes, which share one game and its search."""
+    """Some of a pool's episodes. Environment `i` plays story `i` modulo their number, and shares its search."""
 
-    def __init__(self, story: StoryFile, actions: ActionSet, max_moves: int | None) -> None:
-        self.rig, self._max_moves = GameWithSearch(story, actions), max_moves
+    def __init__(self, stories: Sequence[StoryFile], actions: ActionSet | None, max_moves: int | None) -> None:
+        self.memories, self._max_moves = [Memory() for _ in stories], max_moves
+        self.rig = cache(lambda game: GameWithSearch(Game(stories[game]), actions, self.memories[game]))
         self._episodes: dict[int, Episode] = {}
 
     def run(self, changes: Sequence[tuple], jobs: Sequence[Job]) -> list[Result]:
-        """Applies `changes` to the search's memory, each a method with its arguments, and then does the jobs."""
-        for method, *arguments in changes:
-            method(self.rig.memory, *arguments)
+        """Applies `changes` to the searches' memories, each a game, a method and its arguments. Then does the jobs."""
+        for game, method, *arguments in changes:
+            method(self.memories[game], *arguments)
         return list(map(self._run, jobs))
 
     def _run(self, job: Job) -> Result:
+        rig = self.rig(job.env % len(self.memories))
         if job.env not in self._episodes:
-            self._episodes[job.env] = Episode(self.rig, self._max_moves)
-        episode, game = self._episodes[job.env], self.rig.game
+            self._episodes[job.env] = Episode(rig, self._max_moves)
+        episode, game = self._episodes[job.env], rig.game
         halted_probes = game.halted_probes
         if job.state is not None:
-            episode.restore(job.state)
+            episode.restore(job.state._replace(found=()) if job.look_ahead else job.state)
         elif job.game_seed is not None:
             episode.start(job.game_seed)
         episode.replay(job.history)
@@ -72,11 +76,9 @@ class Shard:
         observed = episode.observe(search=not (job.look_ahead and episode.state.is_over))
         if job.look_ahead:
             commands = () if episode.state.is_over else observed[1]["valid_actions"]
-            result = result._replace(
-                lookahead=(episode.state, self.rig.lookahead.outlook(episode.state.view, commands))
-            )
+            result = result._replace(lookahead=(episode.state, rig.lookahead.outlook(episode.state.view, commands)))
         return result._replace(
             observed=observed,
-            facts=tuple(self.rig.memory.take_pending()),
+            facts=tuple(rig.memory.take_pending()),
             halted_probes=game.halted_probes - halted_probes,
         )

@@ -5,8 +5,8 @@ import zlib
 from base64 import b64decode, b64encode
 from typing import Any, NamedTuple
 
-from abstract_play.games.machine.emulator import Snapshot
-from abstract_play.games.machine.game import Game, View
+from abstract_play.games.machine.game import Game, Turn, View
+from abstract_play.games.machine.snapshot import Snapshot
 from abstract_play.support.errors import UserError
 
 
@@ -19,6 +19,20 @@ class GameState(NamedTuple):
     view: View
     terminated: bool = False
     halted: bool = False
+    won: bool = False
+    world: bytes = b""  # `Game.world`
+    found: tuple[str, ...] = ()  # An action set, and then the commands that it offers here.
+
+    @classmethod
+    def at(cls, game: Game, turn: Turn, game_seed: int, moves: int) -> "GameState":
+        """The moment after a turn."""
+        view = game.view(turn)
+        return cls(game.file.sha256, game_seed, moves, view, turn.ended, False, turn.won, game.world(view))
+
+    @property
+    def key(self) -> tuple[str, bytes, bool]:
+        """Equal for states of the same world, however many moves led there: a key for a transposition table."""
+        return self.story_sha256, self.world or self.view.snapshot.ram, self.is_over
 
     @property
     def is_over(self) -> bool:
@@ -40,8 +54,8 @@ class GameState(NamedTuple):
             sha256, seed, moves, (machine, *shown), *flags = json.loads(text, object_hook=_unzipped)
             snapshot = Snapshot(*machine)._replace(random=tuple(machine[-2]))
             state = cls(sha256, seed, moves, View(snapshot, *shown), *flags)
-            if _types(state) == _STORED_TYPES:
-                return state
+            if _types(state[:-1]) == _STORED_TYPES and isinstance(state.found, list | tuple):
+                return state._replace(found=tuple(map(str, state.found)))
         except (ValueError, TypeError, LookupError, RecursionError, zlib.error):
             pass
         raise UserError("That is not the text of a GameState.")
@@ -56,4 +70,4 @@ def _types(value: Any) -> Any:
 
 
 _SNAPSHOT_TYPES = bytes, bytes, int, int, int, int, int, (int, int, int), bytes
-_STORED_TYPES = str, int, int, (_SNAPSHOT_TYPES, str, str, str, int, bytes), bool, bool
+_STORED_TYPES = str, int, int, (_SNAPSHOT_TYPES, str, str, str, int, bytes), bool, bool, bool, bytes

@@ -12,7 +12,7 @@ from jericho import FrotzEnv
 
 from abstract_play import TextGame
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.machine.game import Game
+from abstract_play.games.machine.game import Game, Turn
 from abstract_play.games.machine.watchdog import Guard
 from abstract_play.games.state import GameState
 
@@ -63,13 +63,13 @@ class Yardstick:
 def walkthrough_states(env: TextGame, yardstick: Yardstick) -> list[tuple[GameState, str]]:
     """Each state of the walkthrough, with the command that it gives there. For measuring only."""
     states = []
-    game, emulator = yardstick.game, yardstick.game.prober
-    text = emulator.start(game.default_seed)
+    game = yardstick.game
+    turn: Turn | None = game.start(game.default_seed)
     for command in game.bindings.get("walkthrough", "look").split("/"):
-        states.append((GameState(env.story.sha256, game.default_seed, 0, game.view(emulator, text)), command))
-        text = emulator.run(command)
-        if emulator.halted or game.rules.ended(emulator, text):
+        if turn is None or turn.ended:
             break
+        states.append((GameState.at(game, turn, game.default_seed, 0), command))
+        turn = game.play(turn, command, game.default_seed)
     return states
 
 

@@ -3,10 +3,8 @@
 import fnmatch
 import json
 import os
-import platform
 from collections.abc import Callable
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,7 @@ import jax
 import tyro
 from benchmark_training import TRAINING, end_to_end, start_up
 from benchmark_update import against_pytorch, on_one_core
+from machine import machine
 from workloads import random_play
 
 from abstract_play.config import Config
@@ -41,15 +40,8 @@ def benchmarks() -> dict[str, Callable[[], dict[str, Any]]]:
     )
 
 
-def machine() -> dict[str, Any]:
-    return {
-        "device": jax.devices()[0].device_kind,
-        "architecture": platform.machine(),
-        "cores": usable_cores(),
-        "python": platform.python_version(),
-        "jax": version("jax"),
-        "torch": version("torch"),
-    }
+def hardware() -> dict[str, Any]:
+    return {"device": jax.devices()[0].device_kind} | machine("jax", "torch")
 
 
 def main(only: tuple[str, ...] = ("*",), out: Path | None = None) -> None:
@@ -67,7 +59,7 @@ def main(only: tuple[str, ...] = ("*",), out: Path | None = None) -> None:
     for name in names:
         figures = {key: round(value, 3) for key, value in table[name]().items()}
         print(name, json.dumps(figures), flush=True)
-        results[name] = figures | {"machine": machine()}
+        results[name] = figures | {"machine": hardware()}
         if out:
             out.write_text(json.dumps(dict(sorted(results.items())), indent=1) + "\n")
 

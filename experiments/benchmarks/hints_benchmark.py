@@ -14,7 +14,7 @@ import jax
 import numpy as np
 import torch
 import tyro
-from benchmark import machine
+from benchmark import hardware
 from flax.traverse_util import flatten_dict
 
 from abstract_play.hints.pool import TaskPool
@@ -116,7 +116,7 @@ def main(task: int = 4, steps: int = 51_200, memory_size: int = Ppo.memory_size,
     figures |= {f"{name}_ratio": figures[name] / figures["torch_run"] for name in ("first_run", "later_run")}
     figures["steady_ratio"] = figures["steady"] / figures["torch_steady"]
     result = {"task": task, "steps": steps, "memory_size": memory_size}
-    line = json.dumps(result | {name: round(value, 4) for name, value in figures.items()} | {"machine": machine()})
+    line = json.dumps(result | {name: round(value, 4) for name, value in figures.items()} | {"machine": hardware()})
     print(line)
     if out:
         with out.open("a") as file:

@@ -1,7 +1,7 @@
 """Plays every suite game at random from its start, with valid commands and then with dictionary words.
 
-Each game runs in a process of its own, in an empty folder, and must leave no output and no file. Every observation,
-reward and ending is compared with plain Jericho's on the same commands. Jericho also searches a few of the states.
+Each game runs in a process of its own, in an empty folder, and must leave no output and no file. Its memory after each
+command is compared with plain Jericho's. Jericho also searches a few of the states.
 """
 
 import json
@@ -25,7 +25,6 @@ from valid_actions import compare
 
 from abstract_play import TextGame
 from abstract_play.games.catalogue import SUITE
-from abstract_play.games.machine.emulator import HALTED_TEXT
 from abstract_play.games.machine.grammar import is_typable
 
 # On these, plain Jericho writes files, runs past the story's end, or crashes.
@@ -49,9 +48,9 @@ class Settings:
 
 def play(settings: Settings, name: str) -> Counter[str]:
     chance, totals = random.Random(0), Counter[str]()
-    env, yardstick, plain = TextGame(name), Yardstick(name), Yardstick(name)
-    words = [word for word in plain.game.story.words if is_typable(word)]
-    has_search = bool(plain.game.bindings)
+    env, yardstick = TextGame(name), Yardstick(name)
+    words = [word for word in yardstick.game.story.words if is_typable(word)]
+    has_search = bool(yardstick.game.bindings)
     if has_search and settings.samples:
         yardstick.env._identify_interactive_objects()  # loads spaCy outside the timing
     sampled = chance.sample(range(settings.valid_steps), settings.samples * (has_search and name not in _NO_YARDSTICK))
@@ -59,12 +58,7 @@ def play(settings: Settings, name: str) -> Counter[str]:
     for step in range(settings.valid_steps + settings.word_steps):
         is_valid = step < settings.valid_steps
         if over:
-            observation, info = env.reset()
-            comparable = True
-            if observation["text"] != plain.env.reset()[0]:
-                # Jericho's reset leaves a boxed quotation from the last episode on the screen. A new one has none.
-                plain = Yardstick(name)
-                totals["differences"] += observation["text"] != plain.env.reset()[0]
+            _, info = env.reset()
         if step in sampled:
             with TemporaryDirectory() as elsewhere, chdir(elsewhere):  # Jericho's search saves the game in some.
                 compare(yardstick, env.get_state(), info["valid_actions"], totals)
@@ -73,23 +67,16 @@ def play(settings: Settings, name: str) -> Counter[str]:
             if is_valid
             else " ".join(chance.choices(words, k=chance.randint(1, 4)))
         )
-        start = process_time()
-        observation, reward, terminated, truncated, info = env.step(command)
+        before, start = env.get_state(), process_time()
+        _, _, terminated, truncated, info = env.step(command)
         totals["valid_microseconds"] += round(1e6 * (process_time() - start)) * is_valid
         totals["halts"] += info["halted"]
         over = terminated or truncated
-        comparable &= not info["halted"] and not any(f" {word}" in f" {command} " for word in _UNSAFE)
-        if comparable:
-            with plain.limited(2):
-                text, their_reward, done, _ = plain.env.step(command)
-            same = text == observation["text"] and (not has_search or (their_reward, done) == (reward, terminated))
-            if step % 10 == 0 and not over and env.get_state().view.takes_commands:
-                for key in (key for key in ("look", "inventory") if observation[key] != HALTED_TEXT):
-                    yardstick.go_to(env.get_state())
-                    with yardstick.limited(2):
-                        same &= yardstick.env.step(key)[0] == observation[key]
-            totals.update(compared=1, differences=not same)
-            comparable = same
+        if not (over or before.view.snapshot.wants_key or any(f" {word}" in f" {command} " for word in _UNSAFE)):
+            yardstick.outcome(before, command)
+            totals.update(
+                compared=1, differences=yardstick.env._get_ram().tobytes() != env.get_state().view.snapshot.ram
+            )
     return totals
 
 

@@ -31,7 +31,7 @@ def shortened(story, commands, restore=True):
 
 
 def test_previews_show_rewards_endings_and_things_gained():
-    rig = GameWithSearch(find_story(), "fast")
+    rig = GameWithSearch(Game(find_story()), "fast")
     episode = Episode(rig, None)
     episode.start(1)
     episode.advance("north")
@@ -82,7 +82,7 @@ def test_waiting_that_a_timer_needs_is_kept(compile_story):
         """
     )
     commands, _ = shortened(story, ["wait"] * 9 + ["north"])
-    episode = Episode(GameWithSearch(find_story(story), "fast"), None)
+    episode = Episode(GameWithSearch(Game(find_story(story)), "fast"), None)
     for waits, score in [(len(commands) - 1, 10), (len(commands) - 2, 0)]:
         episode.start(1)
         assert sum(map(episode.advance, ["wait"] * waits + ["north"])) == score

@@ -46,9 +46,9 @@ def test_death_terminates_and_the_move_limit_truncates():
     assert "down" in info["valid_actions"]
 
 
-@pytest.mark.parametrize(("name", "steps"), [(None, 300), ("zork1", 600), ("pentari", 200), ("zork3", 300)])
+@pytest.mark.parametrize(("name", "steps"), [("zork1", 600), ("pentari", 200), ("zork3", 300), ("detective", 200)])
 def test_episodes_equal_plain_jericho(suite, name, steps):
-    env, chance = TextGame(name and suite(name), max_moves=60, game_seed="random"), random.Random(0)
+    env, chance = TextGame(suite(name), max_moves=60, game_seed="random"), random.Random(0)
     env.reset(seed=0)
     over = True
     for _ in range(steps):
@@ -60,8 +60,8 @@ def test_episodes_equal_plain_jericho(suite, name, steps):
         command = chance.choice(info["valid_actions"])
         observation, reward, terminated, truncated, info = env.step(command)
         text, their_reward, done, _ = plain.step(command)
-        assert observation["text"] == text
-        assert not name or (reward, terminated) == (their_reward, done)
+        assert observation["text"] == text or (terminated and observation["text"].startswith(text.rstrip()))
+        assert (reward, terminated) == (their_reward, done)
         state, over = plain.get_state(), terminated or truncated
         for key in () if over else ("look", "inventory"):
             assert observation[key] == plain.step(key)[0]
@@ -126,12 +126,32 @@ def test_bad_settings(settings, message):
         TextGame(**settings)
 
 
-@pytest.mark.parametrize("command", ["look\\q", "\\help", "north\nsouth", "a\0b", "caf\xe9", "x" * 198, 3])
-def test_what_the_interpreter_would_misread_is_refused(command):
+@pytest.mark.parametrize(
+    ("typed", "played"),
+    [
+        *(
+            (typed, "north")
+            for typed in ("north\n", "  north ", "\n north\r\nsouth", "n\xf6rth", "north \U0001f9ed", "nor\0th")
+        ),
+        ("say \u201chi\u201d to Zoe\u0308\u2019s half\u2011wit\u2026", 'say "hi" to Zoe\'s half-wit...'),
+        ("look\\q\tnow", "look q now"),
+        ("x" * 10**6, "x" * 197),
+        (" ", " "),
+        ("\u5317", ""),
+    ],
+)
+def test_what_a_model_types_is_played(typed, played):
+    env = TextGame(actions=None, render_mode="ansi")
+    expected = play(env, [played])
+    assert play(env, [typed]) == expected and f"> {played}\n" in env.render()
+    assert (played == "north") == (expected[4]["room"] == "Beach")
+
+
+def test_a_command_that_is_no_text_is_refused():
     env = TextGame()
     env.reset()
-    with pytest.raises(UserError, match="A command"):
-        env.step(command)
+    with pytest.raises(UserError, match="A command is a string"):
+        env.step(3)
     assert env.step("north")[4]["moves"] == 1
 
 

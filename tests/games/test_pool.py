@@ -118,10 +118,10 @@ def test_after_an_interrupt_only_a_reset_goes_on(monkeypatch):
 def test_a_refused_step_changes_nothing():
     pool = GamePool(num_envs=2, workers=0)
     pool.reset()
-    for commands in (["north"], "no", ["north", "a\\b"]):
+    for commands in (["north"], "no", ["north", None]):
         with pytest.raises(UserError):
             pool.step(commands)
-    assert list(pool.step(["north", "north"])[4]["moves"]) == [1, 1]
+    assert list(pool.step(["north\n", "a\\b \u2603" * 99])[4]["moves"]) == [1, 1]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

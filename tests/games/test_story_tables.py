@@ -47,12 +47,13 @@ def test_rules_are_inferred_for_a_story_that_jericho_does_not_know(suite, tmp_pa
     (path := tmp_path / "unknown.z5").write_bytes(find_story(name).path.read_bytes() + b"\0")
     game = Game(find_story(path))
     assert (game.rules.player, game.rules.max_score) == (jericho.player_obj_num, jericho.get_max_score())
-    game.prober.start(jericho.seed())
+    turn = game.start(jericho.seed())
+    turn = turn._replace(snapshot=game.first) if turn.snapshot.wants_key else turn
     if name == "snacktime":  # its opening takes commands that only Jericho's bindings give
         return
     for command in jericho.get_walkthrough()[:60]:
-        done, reply = jericho.step(command)[2], game.prober.run(command)
-        assert (game.rules.score(game.prober), game.rules.ended(game.prober, reply)) == (jericho.get_score(), done)
+        done, turn = jericho.step(command)[2], game.play(turn, command, jericho.seed())
+        assert (turn.score, turn.ended) == (jericho.get_score(), done)
 
 
 def test_a_story_without_a_score_says_so(compile_story):
@@ -61,7 +62,7 @@ def test_a_story_without_a_score_says_so(compile_story):
         "[ Initialise; location = Cell; ];",
         constants="Constant NO_SCORE;",
     )
-    with pytest.raises(UserError, match="No score can be read"):
+    with pytest.raises(UserError, match="states no score"):
         TextGame(path)
     _, info = TextGame(path, require_score=False).reset()
     assert (info["score"], info["valid_actions"]) == (None, ("take cup",))

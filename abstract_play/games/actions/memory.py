@@ -81,6 +81,11 @@ class Memory:
         """Replaces the contents by a copy of another's."""
         self.entries, self.counts = dict(other.entries), dict(other.counts)
 
+    def copy(self) -> "Memory":
+        """A memory with the same contents."""
+        (twin := Memory()).copy_from(self)
+        return twin
+
     def as_facts(self) -> list[Fact]:
         """The contents, for `commit` on an empty memory."""
         return [*self.entries.items(), *self.counts.items()]

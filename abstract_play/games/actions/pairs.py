@@ -99,7 +99,8 @@ class PairPlanner:
     def _untried(self, subject: str, first: Thing, second: Thing) -> list[str]:
         """The patterns that suit a pair as it is held now, less those tried when it was held another way."""
         tried: set[str] = set()
-        for (first_held, second_held), patterns in self._by_hand.items():
+        # The suite's parsers take what a command needs. Others, such as TextWorld's, may refuse until it is in hand.
+        for (first_held, second_held), patterns in self._by_hand.items() if self.game.bindings else ():
             if f"2 {subject} {first_held} {second_held}" in self.memory.entries:
                 tried.update(patterns)
         return [pattern for pattern in self._by_hand[first.held, second.held] if pattern not in tried]

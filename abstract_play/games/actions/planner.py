@@ -24,6 +24,8 @@ class Planner:
         self.every = [[t.text for t in same] for same in by_slots]
         self.primary = [[t.text for t in same if not t.synonym] for same in by_slots]
         self._with_all = [[t.text for t in same if t.takes_all and not t.synonym] for same in by_slots]
+        # A story's own commands, such as "prepare meal", may need certain things in hand.
+        self._phrases = [text for text in self.primary[0] if " " in text and not game.bindings]
         self.pairs = PairPlanner(game, memory, self.primary, self.retries_tools)
         self.ranks = {template.text: rank for rank, template in enumerate(game.templates)}
         self.directions = [template.text for template in game.templates if template.action < 0]
@@ -70,6 +72,8 @@ class Planner:
         if is_new(f"0 {scene.place} {view.score}"):
             sweep = self.every[0] if is_new(f"0 {room}") else self.primary[0]
         carried = digest(thing.condition for thing in scene.things if thing.held)
+        if self._phrases and is_new(f"0 {room} holding {carried} {view.score}"):
+            sweep = (*sweep, *self._phrases)
         return Group(
             room,
             (),

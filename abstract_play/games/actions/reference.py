@@ -77,7 +77,7 @@ class JerichoSearch:
             if reply is None or "(Taken)" in reply:
                 continue
             lib = game.prober.lib
-            if lib.world_changed() or rules.score(game.prober) != view.score or rules.ended(game.prober, reply):
+            if lib.world_changed() or game.reward(view, game.prober.ram()) or rules.ended(game.prober, reply):
                 objects, values = create_string_buffer(128), create_string_buffer(128)
                 lib.get_cleaned_world_diff(objects, values)
                 effects.setdefault(objects.raw + values.raw, []).append(command)

@@ -1,7 +1,7 @@
 """Finds what the player can refer to in a state, and a phrase for each thing that the parser will accept."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import lru_cache, partial
 from typing import NamedTuple
 from zlib import crc32
@@ -78,14 +78,18 @@ class Surveyor:
             self._qualifiers.append(ordered(adjectives if story.is_infocom else nouns))
             for name in dict.fromkeys(nouns + adjectives):
                 self._owners[name].append(number)
+        # TextWorld's objects have neither a name nor words, and match what is typed by code.
+        nameless = sum(not (name or nouns) for name, nouns in zip(objects.short_names, objects.nouns, strict=True))
+        self._names_by_text = not game.bindings and nameless > objects.count / 8
         self._directions = {story.lookup(way) for way in WAYS}
         self._mentions = lru_cache(4096)(self._read_mentions)
+        self._runs = lru_cache(4096)(self._read_runs)
         self._phrases = lru_cache(4096)(self._choose_phrases)
 
     def survey(self, view: View) -> Scene:
         """The scene of a state."""
         game, ram = self._game, view.snapshot.ram
-        objects, player = game.objects, game.rules.player
+        objects, player, lookup = game.objects, game.rules.player, game.story.lookup
         attributes = partial(game.meter.attributes, ram)
         holders = objects.ancestors(ram, player)
         room = game.room(ram)
@@ -108,6 +112,11 @@ class Surveyor:
         mentions = self._mentions(view.look) | carried
         phrases, taken, vague, namesakes = self._phrases(numbers)
         text = (view.look + view.inventory).lower()
+        if self._names_by_text:
+            learnt = self._names_in_text(view, tuple(sorted(n for n in where if not self._nouns[n])))
+            numbers, phrases = (*numbers, *learnt), [*phrases, *learnt.values()]
+            spent = {entry.text for name in learnt.values() for typed in name.split() if (entry := lookup(typed))}
+            mentions = {word: typed for word, typed in mentions.items() if word not in spent}
         # A word in the text may be the only handle on an object that has no phrase of its own.
         unnamed = [(n, where[n], attributes(n)) for n in where if n in vague or not self._nouns[n]]
         found = []
@@ -115,8 +124,8 @@ class Surveyor:
             held = where[number] == "held"
             if len(phrase) == game.story.word_length:
                 phrase = mentions.get(phrase, phrase)
-            rivals = [(other, where[other]) for other in namesakes[number]]
-            if rivals or text.count(phrase) > 1:
+            rivals = [(other, where[other]) for other in namesakes.get(number, ())]
+            if number in namesakes and (rivals or text.count(phrase) > 1):
                 setting = f"{where[number]} {rivals} {text.count(phrase)} {[*mentions] if number in vague else room}"
                 phrase = self._wording(view, number, phrase, f"{crc32(setting.encode()):x}", mentions)
             name = f"{number}{'h' * held}"
@@ -143,6 +152,43 @@ class Surveyor:
                     )
                     found.append(Thing(qualified, False, str(number), f"{number}-{room}", state, state + word, False))
         return Scene(room, place, self._in_reach(view, place, found)[:_MAX_THINGS], f"{attributes(player):x}")
+
+    def _names_in_text(self, view: View, nameless: tuple[int, ...]) -> dict[int, str]:
+        """For objects without words, the runs of nouns and adjectives in the text that the parser takes for them."""
+        names = dict[int, str]()
+        for run in self._runs(view.inventory) + self._runs(view.look) if nameless else ():
+            known = self._memory.entries.get(key := f"n {run} {crc32(repr(nameless).encode()):x}")
+            if known is None:
+                # The parser leaves the object that it chose where it would have left the player.
+                (reply, variables), usual = self._examine(view, run), self._examine(view, "me")[1]
+                chosen = Counter(variables[usual == self._game.rules.player].tolist())
+                number = max(nameless, key=chosen.__getitem__)
+                is_understood = "do you mean" not in reply and recognized(clean(reply)) and chosen[number] > 0
+                self._memory.add(key, *(known := (str(number),) * is_understood))
+            if known:
+                names.setdefault(int(known[0]), run)
+        return names
+
+    def _examine(self, view: View, phrase: str) -> tuple[str, np.ndarray]:
+        """The reply, and the global variables after it."""
+        reply = self._game.attempt(view, f"examine {phrase}") or "do you mean"
+        return reply, np.frombuffer(self._game.prober.ram()[self._game.story.globals :][:480], ">u2")
+
+    def _read_runs(self, text: str) -> list[str]:
+        """Each longest run of words that can name a thing, such as "raw red potato", the longest first."""
+        story, runs = self._game.story, [list[str]()]
+        for typed in re.findall(r"[a-z0-9]+(?:['-][a-z0-9]+)*|[^\w ]", text.lower()):
+            word = story.lookup(typed) if is_typable(typed) else None
+            if (
+                word
+                and names_things(story, word)
+                and typed not in FILLER
+                and (runs[-1] or word not in self._directions)
+            ):
+                runs[-1].append(typed)
+            else:
+                runs.append([])
+        return sorted(dict.fromkeys(" ".join(run) for run in runs if run), key=lambda run: -run.count(" "))
 
     def _wording(self, view: View, number: int, phrase: str, setting: str, mentions: dict[str, str]) -> str:
         """A phrase that the parser takes for this object. A story can match names by code, which no table shows."""

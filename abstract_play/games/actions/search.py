@@ -1,10 +1,15 @@
 """The `fast` action set: one command for each distinct change of the world, found by trying few of them."""
 
+import re
+
 from abstract_play.games.actions.memory import Memory
 from abstract_play.games.actions.planner import Planner
 from abstract_play.games.actions.scene import Scene, Surveyor
 from abstract_play.games.actions.trial import Trial
 from abstract_play.games.machine.game import Game, View
+
+_NOT_PLAY = {"quit", "restart", "restore", "save", "script", "undo"}
+_MOST_NAMED = 12
 
 
 class FastSearch:
@@ -32,8 +37,12 @@ class FastSearch:
         return Trial(self.planner, view, scene)
 
     def _answers(self, view: View) -> tuple[str, ...]:
-        """The game wants a key or an answer, not a command. Offers the usual ones that it tells apart."""
-        usual = ("z", "y", "n", "q") if view.snapshot.wants_key else ("wait", "yes", "no")
+        """The game wants a key or an answer, not a command. Offers those that it tells apart, of the usual ones and
+        those that it has printed in capitals.
+        """
+        usual = ["z", "", " ", "y", "n", "q"] if view.snapshot.wants_key else ["wait", "yes", "no", ""]
+        named = (word.lower() for word in re.findall(r"\b[A-Z]+\b", view.text[-400:]))
+        usual += [word for word in dict.fromkeys(named) if word not in _NOT_PLAY][:_MOST_NAMED]
         by_reply: dict[str, str] = {}
         for answer in (*usual, *"123456789"):
             by_reply.setdefault(self.game.attempt(view, answer) or "", answer)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from abstract_play.games.machine.game import Game, View
 from abstract_play.games.machine.grammar import is_typable, names_things
+from abstract_play.games.machine.interpreter import Reply
 
 # A byte that commands change in this many ways, with no other effect, is scratch.
 SCRATCH_AFTER = 4
@@ -28,7 +29,7 @@ def find_variables(game: Game) -> NDArray[np.uint8]:
     for properties in objects.properties:
         for value in properties.values():
             watched[value.start : value.stop] = 255
-    view = _opening(game)
+    view = game.view(game.judge(Reply(game.first, ""), 0))
     before = np.frombuffer(view.snapshot.ram, np.uint8)
     trials = [
         (command, game.effect(view, reply), changed_bytes(watched, before, game.prober.ram()))
@@ -49,16 +50,6 @@ def find_variables(game: Game) -> NDArray[np.uint8]:
         watched[first : (second if second - first <= _LONGEST_GAP else first) + 2] = 0
     watched[objects.start : objects.end] = game.meter.mask.ravel()
     return watched
-
-
-def _opening(game: Game) -> View:
-    text = game.prober.start(game.default_seed)
-    for _ in range(8):
-        view = game.view(game.prober, text)
-        if view.takes_commands:
-            break
-        text = game.prober.run("no")
-    return view
 
 
 def _exercises(game: Game, view: View) -> list[str]:

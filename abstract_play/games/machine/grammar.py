@@ -1,6 +1,7 @@
 """Reads the parser's grammar table, in Infocom's and Inform's formats, as command templates."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -32,6 +33,8 @@ _COMPASS = ("north", "south", "east", "west", "northeast", "northwest", "southea
 _OTHER_WAYS = ("enter", "exit", "in", "out", "ne", "nw", "se", "sw")
 WAYS = _COMPASS + _OTHER_WAYS
 _ABOUT_THE_PROGRAM = {"quit", "restar", "restor", "save", "script", "unscri", "oops", "again", "superb", "verbos"}
+_DEBUGGING = re.compile(r"^tw-|^restrict commands|\bprint state\b")  # TextWorld does not mark these as meta.
+_GUESSED_VERBS = 300
 _MOST_LINES = 2**13  # As many lines of eight bytes as a story can address.
 
 # A grammar line: its action, and its prepositions and slots.
@@ -91,6 +94,8 @@ def read_templates(story: Story, objects: ObjectTable) -> list[Template]:
             text = " ".join(
                 [verb, *("{}" if isinstance(token, Slot) else spelling.get(token, token) for token in tokens)]
             )
+            if _DEBUGGING.search(text):
+                continue
             if len(slots) <= 2 and all(isinstance(token, Slot) or is_typable(token) for token in tokens):
                 ranked.append(((len(slots), len(tokens), -counts.get(verb, 0)), Template(text, slots, action)))
     templates = {way: Template(way) for way in _directions(story, objects)}
@@ -105,6 +110,18 @@ def read_templates(story: Story, objects: ObjectTable) -> list[Template]:
     return list(templates.values())
 
 
+def guessed_templates(story: Story) -> list[Template]:
+    """For a story with a parser of its own: the directions, and the commonest verbs that its dictionary has."""
+    counts = _verb_counts()
+    verbs = [verb for verb in sorted(counts, key=counts.__getitem__, reverse=True)[:_GUESSED_VERBS] if verb.isalpha()]
+    verbs = [verb for verb in verbs if len(verb) > 2 and story.lookup(verb) and verb not in (*WAYS, *ILLEGAL_ACTIONS)]
+    verbs = [verb for verb in verbs if verb[:6] not in {*_ABOUT_THE_PROGRAM, "undo"}]
+    templates = [Template(way) for way in WAYS if story.lookup(way)]
+    for slots in (0, 1):
+        templates += [Template(verb + " {}" * slots, (Slot.THING,) * slots, n) for n, verb in enumerate(verbs)]
+    return templates
+
+
 def is_typable(word: str) -> bool:
     """Whether a dictionary word can be part of a command."""
     return word.isascii() and word[:1].isalnum() and word.replace("-", "").replace("'", "").isalnum()
@@ -112,7 +129,7 @@ def is_typable(word: str) -> bool:
 
 def names_things(story: Story, word: Word) -> bool:
     """Whether the word can be a noun or an adjective."""
-    return bool(word.data[0] & (0xA0 if story.is_infocom else 0x80))
+    return not story.marks_verbs or bool(word.data[0] & (0xA0 if story.is_infocom else 0x80))
 
 
 def _directions(story: Story, objects: ObjectTable) -> list[str]:
@@ -120,7 +137,14 @@ def _directions(story: Story, objects: ObjectTable) -> list[str]:
     if story.is_infocom:
         ways = [word for word in story.words.values() if word.data[0] & 0x10]
     else:
-        north = next((n for n, nouns in enumerate(objects.nouns) if {"n", "north"} <= {w.text for w in nouns}), 0)
+        north = next(
+            (
+                n
+                for n, nouns in enumerate(objects.nouns)
+                if {"n", "north" if "north" in known else "n"} <= {w.text for w in nouns}
+            ),
+            0,
+        )
         compass = objects.parent(story.data, north) if north else 0
         ways = [w for way in objects.children(story.data, compass) for w in objects.nouns[way][:2]] if compass else []
     usual = [story.lookup(way) for way in known]

@@ -36,9 +36,9 @@ class ObjectTable:
             raise IndexError("the properties overlap")
         self.nouns, self.adjectives = self._read_names()
 
-    def entries(self, ram: bytes) -> NDArray[np.uint8]:
+    def entries(self, ram: bytes | bytearray) -> NDArray[np.uint8]:
         """[count, entry_bytes]: attributes, parent, sibling, child, property table."""
-        return np.frombuffer(ram, np.uint8, self.end - self.start, self.start).reshape(self.count, -1)
+        return np.frombuffer(ram, np.uint8, self.end - self.start, self.start).reshape(-1, self.entry_bytes)
 
     def attributes(self, ram: bytes, number: int) -> int:
         """An object's attributes, as bits."""
@@ -67,6 +67,8 @@ class ObjectTable:
         return found
 
     def _relative(self, ram: bytes, number: int, field: int) -> int:
+        if not number:
+            return 0
         at = self.start + (number - 1) * self.entry_bytes + self.attribute_bytes + field * self._link
         relative = ram[at] if self._link == 1 else ram[at] << 8 | ram[at + 1]
         return relative if relative <= self.count else 0

@@ -1,40 +1,23 @@
-"""What the story file does not label: the score, the endings and the player.
-
-Jericho's bindings say this for the suite. For any other story, experiments on its first prompt find it out.
-"""
+"""Reads a story's score and endings: by experiments on the story, and from Jericho's bindings where it has them."""
 
 import hashlib
 import re
-from ctypes import c_int, create_string_buffer
-from typing import Protocol
+from ctypes import POINTER, byref, c_int, c_uint16
 
 from jericho.defines import BINDINGS_DICT
 
-from abstract_play.games.machine.emulator import Emulator, Snapshot
+from abstract_play.games.machine.emulator import Emulator
+from abstract_play.games.machine.interpreter import Interpreter
 from abstract_play.games.machine.objects import ObjectTable
-from abstract_play.games.machine.story import Story, word_at
-from abstract_play.support.errors import UserError
+from abstract_play.games.machine.player import find_player
+from abstract_play.games.machine.scores import find_score, stated_score
+from abstract_play.games.machine.snapshot import Snapshot
+from abstract_play.games.machine.story import Story
 
-_FINAL_QUESTION = re.compile(r"(?=.*restart)(?=.*restore)(?=.*quit).*(?:would you like|do you wish|type restart)")
-_MAX_SCORE = re.compile(r"(?:out of|possible|total of|maximum of)\D{0,20}(\d+)", re.IGNORECASE)
-_MARKER = 12345
-
-
-class Rules(Protocol):
-    """How to read the score and the endings of one story."""
-
-    player: int
-    max_score: int | None
-    scored: bool
-
-    def score(self, emulator: Emulator) -> int:
-        """The present score."""
-
-    def ended(self, emulator: Emulator, reply: str) -> bool:
-        """Whether the game is over, after it has printed `reply`."""
-
-    def progress(self, emulator: Emulator) -> bytes:
-        """Variables known to mark progress that the objects do not show."""
+_FINAL_QUESTION = re.compile(r"(?=.*restart)(?=.*quit).*(?:would \w+ like|do you w(?:ish|ant)|type restart)")
+_VICTORY = re.compile(r"(?i)\*\*\s*(?:you have won|you win|victory)")
+_DEFEAT = re.compile(r"(?i)\*\*\s*you(?: have)? (?:died|lost|lose|failed)")
+_COUNT_DOWN = {"afflicted"}  # The aim is a low rating. As in Jericho, the score is its negative.
 
 
 def jericho_bindings(story: Story) -> dict:
@@ -42,112 +25,48 @@ def jericho_bindings(story: Story) -> dict:
     return BINDINGS_DICT.get(hashlib.md5(story.data, usedforsecurity=False).hexdigest(), {})
 
 
-def find_rules(story: Story, objects: ObjectTable, scratch: Emulator) -> Rules:
-    """The rules from Jericho's bindings if it has them, and else from experiments on `scratch`."""
-    bound = c_int.in_dll(scratch.lib, "ROM_IDX").value != 0
-    return _BoundRules(scratch) if bound else _InferredRules(story, objects, scratch)
+class Rules:
+    """Who the player is, and how to read the score and the endings from the result that an `Emulator` holds."""
 
-
-class _BoundRules:
-    scored = True
-
-    def __init__(self, scratch: Emulator) -> None:
-        self.player: int = scratch.lib.get_self_object_num()
-        self.max_score: int | None = scratch.lib.get_max_score()
-
-    def score(self, emulator: Emulator) -> int:
-        return emulator.lib.get_score()
-
-    def ended(self, emulator: Emulator, reply: str) -> bool:
-        return bool(emulator.quit or emulator.lib.game_over() or emulator.lib.victory())
-
-    def progress(self, emulator: Emulator) -> bytes:
-        values = create_string_buffer(emulator.lib.get_special_ram_size() + 1)
-        emulator.lib.get_special_ram(values)
-        return values.raw
-
-
-class _InferredRules:
-    def __init__(self, story: Story, objects: ObjectTable, scratch: Emulator) -> None:
-        self._story, self._objects, self._scratch = story, objects, scratch
-        self._globals = range(story.globals, min(story.globals + 480, story.static - 1), 2)
-        self._start = self._first_prompt()
-        self._score_address, self.max_score = self._find_score()
-        self.scored = self._score_address is not None
-        self.player = self._find_player()
-        scratch.restore(self._start)
-
-    def score(self, emulator: Emulator) -> int:
-        at = self._score_address
-        return 0 if at is None else int.from_bytes(emulator.ram()[at : at + 2], signed=True)
-
-    def ended(self, emulator: Emulator, reply: str) -> bool:
-        asks = "quit" in (text := reply.lower()) and _FINAL_QUESTION.match(" ".join(text.split())[-400:])
-        return bool(emulator.quit or emulator.lib.game_over() or asks)
-
-    def progress(self, emulator: Emulator) -> bytes:
-        return b""
-
-    def _reply(self, snapshot: Snapshot, command: str) -> str:
-        self._scratch.restore(snapshot)
-        return self._scratch.run(command)
-
-    def _first_prompt(self) -> Snapshot:
-        """Passes title pages and opening questions, to the first prompt that takes commands."""
-        snapshot = self._scratch.snapshot()
-        for answer in ("", "", "no", "", "", "yes", "", "1", "", "", "", ""):
-            if not snapshot.wants_key and self._reply(snapshot, "look") != self._reply(snapshot, "inventory"):
-                return snapshot
-            self._reply(snapshot, answer)
-            snapshot = self._scratch.snapshot()
-        raise UserError("it never reaches a prompt that takes `look` and `inventory`")
-
-    def _find_score(self) -> tuple[int | None, int | None]:
-        """The score is the variable that `score` prints back when it is changed, and that waiting leaves alone."""
-        start = self._start
-        reply = self._reply(start, "score")
-        printed = {int(number) & 0xFFFF for number in re.findall(r"-?\d{1,5}", reply)}
-        maximum = _MAX_SCORE.search(reply)
-        self._reply(start, "wait")
-        waited, found = self._scratch.ram(), []
-        for at in self._globals:
-            if word_at(start.ram, at) in printed and word_at(start.ram, at) == word_at(waited, at):
-                marked = start._replace(ram=start.ram[:at] + _MARKER.to_bytes(2) + start.ram[at + 2 :])
-                echo = self._reply(marked, "score")
-                is_maximum = (shown := _MAX_SCORE.search(echo)) and int(shown[1]) == _MARKER
-                if re.search(rf"(?i)scor[^.\d]*{_MARKER}|{_MARKER} point", echo) and not is_maximum:
-                    found.append((echo.index(str(_MARKER)), at))
-        if self._story.version == 3 and not self._story.data[1] & 2:
-            found = [(0, self._story.globals + 2)]  # the status line shows this one, unless that flag makes it the hour
-        return (min(found)[1] if found else None), (int(maximum[1]) or None if maximum else None)
-
-    def _find_player(self) -> int:
-        """The player is the object whose contents `inventory` lists."""
-        start, objects, scratch = self._start, self._objects, self._scratch
-        variables = [word_at(start.ram, at) for at in self._globals]
-        numbers = range(1, objects.count + 1)
-        suspects = [n for n in dict.fromkeys([*variables, *numbers]) if n in numbers and objects.parent(start.ram, n)]
-        props = [n for n in numbers if objects.nouns[n] and not objects.children(start.ram, n)]
-        usual = self._reply(start, "inventory")
-
-        def shows(prop: int, holder: int) -> bool:
+    def __init__(
+        self, story: Story, objects: ObjectTable, interpreter: Interpreter, scratch: Emulator, start: Snapshot
+    ) -> None:
+        lib, self._interpreter, is_bound = scratch.lib, interpreter, interpreter.is_bound
+        self._address, self._is_computed, self.max_score = find_score(story, interpreter, start)
+        if is_bound and self._is_computed:  # Jericho's variable is cheaper, unless it is already wrong.
             scratch.restore(start)
-            scratch.lib.teleport_obj(prop, holder)
-            return scratch.run("inventory") != usual and not scratch.halted
+            self._is_computed = lib.get_score() != self.asked_score(start, "", has_ended=False)
+        self._sign = -1 if jericho_bindings(story).get("name") in _COUNT_DOWN else 1
+        self.scored = is_bound or self._is_computed or self._address is not None
+        if is_bound and (self._address is None or self.max_score):
+            self.max_score = lib.get_max_score()  # Without a stated maximum, Jericho's is only its walkthrough's.
+        self.player: int = (
+            lib.get_self_object_num() if is_bound else find_player(story, objects, interpreter, scratch, start)
+        )
+        lib.get_ram_addrs.restype = POINTER(c_uint16)
+        addresses = lib.get_ram_addrs(byref(count := c_int()))
+        self._marks = [addresses[index] for index in range(count.value)]
 
-        # The player may be among the props, and moving the player anywhere changes the reply.
-        sample = props[len(props) // 2 :][:: max(1, len(props) // 8)]
-        sample = [prop for prop in sample if not all(shows(prop, other) for other in props[-3:] if other != prop)]
-        for suspect in suspects[:200]:
-            for prop in sample:
-                if prop != suspect and suspect not in objects.ancestors(start.ram, prop) and shows(prop, suspect):
-                    holders = objects.ancestors(start.ram, suspect)
-                    if holders and self._lists_only_its_own(holders[0], prop, usual):
-                        return suspect
-        raise UserError("`inventory` does not show which object is the player")
+    def score(self, emulator: Emulator, ram: bytes) -> int | None:
+        """The score in `ram`, or None if it is computed and only `asked_score` can tell."""
+        if (at := self._address) is not None:
+            return self._sign * int.from_bytes(ram[at : at + 2], signed=True)
+        return None if self._is_computed else emulator.lib.get_score()
 
-    def _lists_only_its_own(self, holder: int, prop: int, usual: str) -> bool:
-        """False for a bag in the player's hands, whose holder shows the prop too."""
-        self._scratch.restore(self._start)
-        self._scratch.lib.teleport_obj(prop, holder)
-        return self._scratch.run("inventory")[:200] == usual[:200]
+    def asked_score(self, snapshot: Snapshot, reply: str, has_ended: bool) -> int | None:
+        """A computed score. None while the story waits for an answer."""
+        return stated_score(reply if has_ended else self._interpreter.ask(snapshot, "score"))
+
+    def ended(self, emulator: Emulator, reply: str) -> bool:
+        """Whether the game is over, after it has printed `reply`."""
+        asks = "quit" in (text := reply.lower()) and _FINAL_QUESTION.match(" ".join(text.split())[-400:])
+        return bool(emulator.quit or asks or emulator.lib.game_over() or emulator.lib.victory())
+
+    def won(self, emulator: Emulator, reply: str, score: int) -> bool:
+        """Whether an ending is a victory: it says so, or comes with the whole score."""
+        has_all = self.max_score is not None and score >= self.max_score and not _DEFEAT.search(reply)
+        return bool(emulator.lib.victory() or _VICTORY.search(reply) or has_all)
+
+    def progress(self, ram: bytes) -> bytes:
+        """The variables that Jericho's bindings single out, because they mark progress that objects do not show."""
+        return bytes([ram[at] for at in self._marks if at < len(ram)])

@@ -1,12 +1,14 @@
 """Reads a Z-machine story file: its header, text and dictionary (Z-Machine Standard 1.1, sections 3, 11 and 13)."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from abstract_play.support.errors import UserError
 
 MAX_STORY_BYTES = 512 * 1024
+_MOST_CHUNKS = 2**16
 _LENGTH_UNIT = {3: 2, 4: 4, 5: 4, 8: 8}
 _ALPHABETS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ \n0123456789.,!?_#'\"/\\-:()"
 
@@ -17,12 +19,15 @@ def word_at(data: bytes, address: int) -> int:
 
 
 def read_story_bytes(path: Path) -> bytes:
-    """Returns the file, or refuses it. The emulator would end the process on most of these faults."""
+    """Returns the story in a story file or a Blorb file, or refuses it. Frotz would crash on most of these faults."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_STORY_BYTES + 1)
+            data = _unwrapped(file, path) if data[:4] + data[8:12] == b"FORMIFRS" else data
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    if data[:4] == b"Glul":
+        raise UserError(f"{path} is a Glulx story. Only Z-machine stories can be played.")
     if not 64 <= len(data) <= MAX_STORY_BYTES or data[0] not in _LENGTH_UNIT:
         raise UserError(f"{path} is not a Z-machine story file of version 3, 4, 5 or 8, of at most 512 KiB.")
     length = word_at(data, 0x1A) * _LENGTH_UNIT[data[0]]
@@ -36,6 +41,19 @@ def read_story_bytes(path: Path) -> bytes:
     if not (in_file and 64 <= objects < static and 64 <= variables < static) or (data[0] == 3 and data[1] & 1):
         raise UserError(f"{path} is damaged: its header points outside the file.")
     return data
+
+
+def _unwrapped(blorb: BinaryIO, path: Path) -> bytes:
+    """The story in a Blorb file, which is a series of chunks, each with its kind and its length."""
+    blorb.seek(12)
+    for _ in range(_MOST_CHUNKS):
+        kind, length = blorb.read(4), int.from_bytes(blorb.read(4))
+        if kind in (b"ZCOD", b"GLUL"):
+            return blorb.read(min(length, MAX_STORY_BYTES + 1))
+        if not kind:
+            break
+        blorb.seek(length + length % 2, os.SEEK_CUR)
+    raise UserError(f"{path} is a Blorb file with no Z-machine story in it.")
 
 
 class StoryFile(NamedTuple):
@@ -70,6 +88,8 @@ class Story:
         self.alphabets = data[table : table + 78].decode("latin-1") if table else _ALPHABETS
         self.word_length = 6 if self.version == 3 else 9
         self.words = self._read_dictionary()
+        # Infocom's and Inform's dictionaries give each word's part of speech. A home-made parser's need not.
+        self.marks_verbs = any(word.data[0] & (0x40 if self.is_infocom else 1) for word in self.words.values())
 
     def lookup(self, typed: str) -> Word | None:
         """The entry that the parser would match. It keeps only the first letters, and a symbol takes two places."""
@@ -105,10 +125,14 @@ class Story:
         at = word_at(self.data, 0x08)
         at += 1 + self.data[at]
         size, count, text_bytes = self.data[at], word_at(self.data, at + 1), self.word_length * 2 // 3
-        if size <= text_bytes or at + 3 + count * size > min(len(self.data), 2**16):
+        if size < text_bytes or at + 3 + count * size > min(len(self.data), 2**16):
             raise IndexError("the dictionary runs past the memory that a story can address")
         words = (
-            Word(self.decode(entry, text_bytes // 2).rstrip(), entry, self.data[entry + text_bytes : entry + size])
+            Word(
+                self.decode(entry, text_bytes // 2).rstrip(),
+                entry,
+                self.data[entry + text_bytes : entry + size] or b"\0",
+            )
             for entry in range(at + 3, at + 3 + count * size, size)
         )
         return {word.text: word for word in words}

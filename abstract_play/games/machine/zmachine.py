@@ -1,7 +1,7 @@
 """A Z-machine without a screen, compiled by Numba, that plays one command from one of Frotz's snapshots.
 
-It is only for trying commands. It keeps Frotz's stack layout and random numbers, so it ends with the same memory, and
-it gives up on whatever needs more than memory. Section numbers are those of the Z-Machine Standard 1.1.
+It keeps Frotz's stack layout and random numbers, so it ends in the same state, and it gives up on whatever needs more
+than memory and text. Section numbers are those of the Z-Machine Standard 1.1.
 
 Numba's cache sees edits to this file alone, so everything that it compiles is here. No index is checked: each is
 masked, or cannot exceed the sizes below.
@@ -28,20 +28,24 @@ _int: Callable[[Any], Any] = np.int64
 _compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
 
 # How a command ends. UNCHANGED is at the prompt that it began at, with the watched bits as they were.
-# FATAL is a fault of the story on which Frotz would end the process.
-AT_PROMPT, UNCHANGED, GAVE_UP, LOOPED, FATAL = range(1, 6)
+# HALTED is a fault of the story on which Frotz halts, and FATAL one on which it would end the process.
+AT_PROMPT, UNCHANGED, GAVE_UP, LOOPED, HALTED, FATAL = range(1, 7)
 _FROTZ_LONGEST_WORD = 275
 MAX_INSTRUCTIONS = 5_000_000
 MEMORY_BYTES, STACK_WORDS, TEXT_BYTES = 2**20 + 2, 1024, 8192
 
-# Registers. The first six are a snapshot's, and the next six start each command at zero.
-PC, SP, FP, RANDOM, INTERVAL, COUNTER, STATUS, PRINTED, WINDOW, MUTED, DEPTH, WORK, UNBROKEN, DECODED = range(14)
+# Registers. The first eight are a snapshot's, and the next eight start each command at zero.
+PC, SP, FP, FRAMES, WAITING, RANDOM, INTERVAL, COUNTER = range(8)
+STATUS, PRINTED, BELOW, ROW, LOWEST_ROW, MUTED, DEPTH, WORK, UNBROKEN, DECODED, STATUS_ROWS = range(8, 19)
+# ROW is the cursor's in the upper window, or 0 in the lower. Text in the first STATUS_ROWS is the status line.
+# BELOW is where the text of the lower window ends. What a story draws after its prompt is no part of the reply.
 # Two stacks follow: the DEPTH tables that text is being sent to, and the places of unfinished texts.
-TABLES, PLACES, REGISTERS = 16, 32, 48
+TABLES, PLACES, REGISTERS = 32, 48, 64
 
 # A decoded instruction is a row of 16 words. NEXT and TARGET are rows; FROM_VARIABLE has a bit for each operand.
 OPCODE, COUNT, FROM_VARIABLE, STORE, BRANCH_IF, NEXT, TARGET, OPERANDS = range(8)
 ROWS, NOWHERE, NEVER = 2**16, 256, 2
+LENGTH = 15  # of the opcode and the operands, in bytes
 # Rows 0 and 1 return false and true, as those branch offsets do. Opcodes are numbered as in section 14.
 RETURN_FALSE, RETURN_TRUE, UNDECODED, READ, READ_KEY, EXTENDED = 177, 176, 0, 228, 246, 256
 
@@ -62,18 +66,20 @@ _LAYOUT = np.dtype(
         ("stack", np.uint16, 2 * STACK_WORDS),  # it grows downwards from STACK_WORDS
         ("registers", np.int64, REGISTERS),
         ("operands", np.int64, 8),
-        ("text", np.uint8, TEXT_BYTES),  # what the lower window has shown
+        ("text", np.uint8, TEXT_BYTES),  # what has been shown, in Latin-1
+        ("letters", np.uint8, 256),  # how each character of the story is shown, or 0 for not at all
         ("alphabets", np.uint8, 78),
     ],
     align=True,
 )
 
 
-def make_machine(story: bytes, alphabets: str) -> NDArray[np.void]:
+def make_machine(story: bytes, alphabets: str, letters: bytes) -> NDArray[np.void]:
     """An array of one machine."""
     machines = np.zeros(1, _LAYOUT)
     machines["memory"][0, : len(story)] = np.frombuffer(story, np.uint8)
     machines["alphabets"][0] = list(alphabets.replace("\n", "\r").encode("latin-1"))
+    machines["letters"][0] = list(letters)
     machines["code"][0, :2, OPCODE] = RETURN_FALSE, RETURN_TRUE
     machines["registers"][0, DECODED] = 2
     return machines
@@ -169,7 +175,13 @@ def _decode(m: Machine, row: int) -> None:
     if not m.registers[STATUS]:
         code[row, OPCODE], code[row, COUNT], code[row, FROM_VARIABLE] = opcode, count, from_variable
         code[row, STORE], code[row, BRANCH_IF], code[row, NEXT], code[row, TARGET] = store, branch_if, following, target
-        m.addresses[row] = end
+        code[row, LENGTH], m.addresses[row] = end - m.addresses[row], end
+
+
+@_compiled
+def _last_object(memory: Bytes) -> int:
+    """Frotz halts on any higher number."""
+    return 255 if memory[0] == 3 else 2000
 
 
 @_compiled
@@ -257,9 +269,12 @@ def _show(m: Machine, letter: int) -> None:
         length = _word(m.memory, table)
         _write(m, table + 2 + length, letter, 1)
         _write(m, table, length + 1, 2)
-    elif not (registers[WINDOW] or registers[MUTED]) and registers[PRINTED] < TEXT_BYTES - 1:
-        m.text[registers[PRINTED]] = 10 if letter == 13 else letter if 32 <= letter < 127 else 63
-        registers[PRINTED] += 1
+    elif not (0 < registers[ROW] <= registers[STATUS_ROWS] or registers[MUTED]) and registers[PRINTED] < TEXT_BYTES - 1:
+        # From 256 on, a letter is that much above its code in Latin-1.
+        shown = _int(m.letters[letter & 255]) if letter < 256 else letter & 255
+        m.text[registers[PRINTED]] = shown
+        registers[PRINTED] += shown != 0
+        registers[BELOW] = registers[BELOW] if registers[ROW] else registers[PRINTED]
 
 
 @_compiled
@@ -285,7 +300,7 @@ def _print(m: Machine, address: int) -> None:
         elif escape:
             letter, escape = letter << 5 | character, escape - 1
             if not escape:
-                _show(m, letter)
+                _show(m, letter & 255)
         elif shift == 2 and character == 6:
             letter, escape = 0, 2
         elif character == 0 or character >= 6:
@@ -391,7 +406,10 @@ def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
     """The instructions that need neither the stack nor speed. Returns the result of those that have one."""
     memory, registers = m.memory, m.registers
     c, d = m.operands[2] if count > 2 else 0, m.operands[3] if count > 3 else 0
-    if opcode == 11 or opcode == 12:  # set_attr, clear_attr
+    names_object = opcode in (11, 12, 14, 19, 137, 138, 227)
+    if names_object and max(a, b * (opcode == 14)) > _last_object(memory) and a and (b or opcode != 14):
+        registers[STATUS] = HALTED
+    elif opcode == 11 or opcode == 12:  # set_attr, clear_attr
         at, bit = _entry(memory, a) + (b >> 3), 128 >> (b & 7)
         if b >= (32 if memory[0] == 3 else 48):
             registers[STATUS] = GAVE_UP
@@ -413,8 +431,10 @@ def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
     elif opcode == 138:  # print_obj
         if a and memory[_name(memory, a)]:
             _print(m, _name(memory, a) + 1)
-    elif opcode == 187 or opcode == 229 or opcode == 267:  # new_line, print_char, print_unicode
-        _show(m, 13 if opcode == 187 else a)
+    elif opcode == 187 or opcode == 229:  # new_line, print_char
+        _show(m, 13 if opcode == 187 else a & 255)
+    elif opcode == 267:  # print_unicode
+        _show(m, a if a < 127 else 256 + a if 160 <= a < 256 else 63)
     elif opcode == 230:  # print_num
         if a >= 0x8000:
             _show(m, 45)
@@ -424,7 +444,10 @@ def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
     elif opcode == 231:
         return _random(registers, _signed(a))
     elif opcode == 235:  # set_window
-        registers[WINDOW] = a
+        registers[ROW] = a != 0
+    elif opcode == 239:  # set_cursor
+        registers[ROW] = max(_signed(a), 1) if registers[ROW] else 0
+        registers[LOWEST_ROW] = max(registers[LOWEST_ROW], registers[ROW])
     elif opcode == 243:  # output_stream
         if a == 3 and count == 2 and registers[DEPTH] < 16:
             registers[TABLES + registers[DEPTH]] = b
@@ -458,10 +481,10 @@ def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
     elif opcode == 258 or opcode == 259:  # log_shift, art_shift
         return a << (b & 31) if _signed(b) > 0 else (a if opcode == 258 else _signed(a)) >> (-b & 31)
     elif opcode == 260:  # set_font
-        return 1
+        return _int(a <= 1)
     elif opcode == 265:  # save_undo, which Jericho does not provide
         return -1
-    elif opcode not in (27, 180, 188, 234, 237, 238, 239, 241, 242, 245):  # these only touch the screen
+    elif opcode not in (27, 180, 188, 234, 237, 238, 241, 242, 245):  # these only touch the screen
         registers[STATUS] = GAVE_UP
     return 0
 
@@ -488,7 +511,7 @@ def _frames(stack: Words, fp: int) -> tuple[int, int]:
 def _run(m: Machine, command: bytes) -> int:
     memory, stack, registers, operands, code = m.memory, m.stack, m.registers, m.operands, m.code
     sp, fp = registers[SP], registers[FP]
-    first = row = _row(m, registers[PC] - 1)
+    row, last_object = _row(m, registers[PC] - 1), _last_object(memory)
     variables, static, has_read = _word(memory, 0x0C) - 32, _word(memory, 0x0E), False
     for _ in range(MAX_INSTRUCTIONS):
         this = row & 0xFFFF
@@ -532,6 +555,8 @@ def _run(m: Machine, command: bytes) -> int:
         elif opcode == 233:  # pull
             store, value, sp = a & 255, _int(stack[sp & 2047]), sp + 1 + (a == 0)
         elif opcode == 6:  # jin
+            if a > last_object:
+                return HALTED
             holds = _relative(memory, a, 0) == b
         elif opcode == 7:  # test
             holds = a & b == b
@@ -540,6 +565,8 @@ def _run(m: Machine, command: bytes) -> int:
         elif opcode == 9:
             value = a & b
         elif opcode == 10:  # test_attr
+            if a > last_object or b >= (32 if memory[0] == 3 else 48):
+                return HALTED
             holds = a != 0 and memory[_entry(memory, a) + (b >> 3) & 0xFFFF] & 128 >> (b & 7) != 0
         elif opcode == 15:  # loadw
             value = _word(memory, a + 2 * b & 0xFFFF)
@@ -548,10 +575,12 @@ def _run(m: Machine, command: bytes) -> int:
         elif opcode == 225 or opcode == 226:  # storew, storeb
             size = 227 - opcode
             at = a + size * b & 0xFFFF
-            if at + size > static:
+            if at + size > static or (at + size == 0x12 and operands[2] & 1):  # The second starts a transcript.
                 return GAVE_UP
             memory[at], memory[at + size - 1 & 0xFFFF] = operands[2] >> 8, operands[2]
         elif opcode == 17 or opcode == 18:  # get_prop, get_prop_addr
+            if a > last_object:
+                return HALTED
             found, at, size = _property(memory, a, b)
             if a and opcode == 18:
                 value = at if found == b else 0
@@ -574,6 +603,8 @@ def _run(m: Machine, command: bytes) -> int:
             value = int(_signed(a) / _signed(b))
             value = value if opcode == 23 else a - value * b
         elif opcode == 129 or opcode == 130 or opcode == 131:  # get_sibling, get_child, get_parent
+            if a > last_object:
+                return HALTED
             value = _relative(memory, a, 0 if opcode == 131 else opcode - 128)
             holds = value != 0
         elif opcode == 248 or (opcode == 143 and store != NOWHERE):  # not
@@ -627,7 +658,11 @@ def _run(m: Machine, command: bytes) -> int:
             continue
         elif opcode == READ or opcode == READ_KEY:
             if has_read or opcode == READ_KEY:
-                registers[FP] = fp if this == first else -1
+                for index in range(count):  # A snapshot is from before the operands are popped.
+                    sp -= from_variable >> index & 1 and code[this, OPERANDS + index & 15] == 0
+                registers[PC] = m.addresses[this] - code[this, LENGTH] + 1
+                registers[SP], registers[FP], registers[WAITING] = sp, fp, opcode
+                registers[PRINTED] = registers[BELOW if opcode == READ and registers[STATUS_ROWS] else PRINTED]
                 return registers[STATUS] or (AT_PROMPT if has_read else GAVE_UP)
             _read(m, a, b if count > 1 else 0, command)
             has_read, value = True, 13
@@ -658,7 +693,7 @@ def _run(m: Machine, command: bytes) -> int:
 
 @cached(njit, nogil=True)
 def play(machines: NDArray[np.void], ram: bytes, stack: bytes, start: Numbers, command: bytes) -> int:
-    """Plays a command from a snapshot's memory, stack and first six registers. Returns how that ended."""
+    """Plays a command from a snapshot's memory, stack and registers. Returns how that ended."""
     m: Machine = machines[0]
     for at in range(len(ram)):
         m.memory[at] = ram[at]
@@ -672,7 +707,13 @@ def play(machines: NDArray[np.void], ram: bytes, stack: bytes, start: Numbers, c
         m.row_at[:], m.registers[DECODED] = 0, 2
     prompt = _frames(m.stack, start[FP])
     status = _run(m, command)
-    if status != AT_PROMPT or m.registers[FP] != start[FP] or _frames(m.stack, start[FP]) != prompt:
+    if status != AT_PROMPT:
+        return status
+    if not 0 <= m.registers[SP] <= m.registers[FP] <= STACK_WORDS:
+        return GAVE_UP
+    frames = _frames(m.stack, m.registers[FP])
+    m.registers[FRAMES], m.stack[: m.registers[SP]] = frames[0], 0
+    if m.registers[PC] != start[PC] or m.registers[FP] != start[FP] or frames != prompt:
         return status
     changed = np.uint8(0)
     for at in range(len(ram)):
