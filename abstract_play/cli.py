@@ -17,36 +17,47 @@ from abstract_play.games.catalogue import BUNDLED, SUITE, find_story, stored_pat
 from abstract_play.games.settings import GameSettings
 from abstract_play.runs.settings import Settings
 from abstract_play.runs.training import train
-from abstract_play.skills.extra_losses import function_at
-from abstract_play.skills.settings import SkillSettings
+from abstract_play.skills.settings import RewardSettings, SkillSettings
 from abstract_play.support.errors import UserError, one_line
 from abstract_play.support.flags import grouped_command
 from abstract_play.support.printing import prepare_program, printable, say
+from abstract_play.support.user_code import defined_at
 
 _GAME = Annotated[tyro.conf.Positional[str | None], tyro.conf.arg(metavar="GAME")]
-_LOSSES = "Losses of your own, each with its weight, as in: losses.py:smoothness 0.1."
+_GAMES = "A suite name such as zork1, or a story file. Without one, the bundled game. Several share one agent."
+_ENCODERS = """What reads texts: gru, transformer, the name or folder of a sentence-transformers model, which stays
+frozen, or FILE.py:NAME for a Flax module or a frozen function of your own."""
 
 
-def _train(extra_losses: dict[str, float], **settings: Any) -> str:
+def _encoder(typed: str | None) -> Any:
+    return defined_at(typed) if typed and ".py:" in typed.lower() else typed
+
+
+def _functions(explanation: str) -> tuple[Any, Any]:
+    flag = tyro.conf.arg(metavar="[FILE.py:FUNCTION WEIGHT ...]", help=explanation)
+    return Annotated[dict[str, float], flag], field(default_factory=dict)
+
+
+def _train(encoder: str, **settings: Any) -> str:
     """Train an agent on a text game, or resume a run. A setting left at None takes its value from the preset.
 
     A new run takes 800,000 steps by default, or 20,000 on the bundled game.
     """
-    result = train(
-        Config(extra_losses={function_at(place): weight for place, weight in extra_losses.items()}, **settings)
-    )
+    for name in ("extra_losses", "intrinsic_rewards"):
+        settings[name] = {defined_at(place): weight for place, weight in settings[name].items()}
+    result = train(Config(encoder=_encoder(encoder), **settings))
     return "\n".join(map(_describe, result.get("runs", [result])))
 
 
 _Train = grouped_command(
     _train,
     {Config: "agent", Settings: "running", GameSettings: "games", NetworkSettings: "network"}
-    | {QSettings: "dqn", SkillSettings: "skill", ExploreSettings: "explore"},
-    game=(_GAME, None),
-    extra_losses=(
-        Annotated[dict[str, float], tyro.conf.arg(metavar="[FILE.py:FUNCTION WEIGHT ...]", help=_LOSSES)],
-        field(default_factory=dict),
-    ),
+    | {QSettings: "dqn", SkillSettings: "skill", RewardSettings: "reward", ExploreSettings: "explore"},
+    game=(Annotated[tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="GAME ...", help=_GAMES)], ()),
+    encoder=(Annotated[str, tyro.conf.arg(metavar="NAME", help=_ENCODERS)], "gru"),
+    init_from=(Path | None, None),
+    extra_losses=_functions("Losses of your own, each with its weight, as in: losses.py:smoothness 0.1."),
+    intrinsic_rewards=_functions("Bonuses of your own, each with its weight, as in: bonuses.py:surprise 0.1."),
 )
 
 
@@ -64,11 +75,17 @@ class _Evaluate:
     """Print the mean and each episode's seed, commands and score as JSON."""
     transcript: Path | None = None
     """Write the episodes' commands and text to this file."""
+    game: str | None = None
+    """Play this game, which the run need never have seen. By default the run's own, or each of them."""
+    encoder: str | None = None
+    """FILE.py:NAME, for a run that was trained with an encoder of your own; or the new place of its model."""
 
     def run(self) -> str:
         from abstract_play.evaluation import evaluate
 
-        result = evaluate(self.folder, self.episodes, self.game_seed, self.transcript)
+        result = evaluate(
+            self.folder, self.episodes, self.game_seed, self.transcript, self.game, _encoder(self.encoder)
+        )
         lines = map(_describe_evaluation, result.get("runs", [result]))
         return json_format.dumps(result) if self.json else "\n".join(lines)
 
@@ -85,11 +102,13 @@ class _Play:
     """How valid commands are found: by default as in the agent's run, or else fast."""
     game_seed: int | Literal["random"] | None = None
     """The emulator's seed: by default the game's fixed one."""
+    encoder: str | None = None
+    """FILE.py:NAME, for an agent that was trained with an encoder of your own."""
 
     def run(self) -> None:
         from abstract_play.terminal import play
 
-        play(self.game, self.agent, self.actions, self.game_seed)
+        play(self.game, self.agent, self.actions, self.game_seed, _encoder(self.encoder))
 
 
 @dataclass(frozen=True)
@@ -172,6 +191,9 @@ def _describe(summary: dict[str, Any]) -> str:
     if summary["score_greedy"] is not None:
         limit = f" (at most {summary['move_limit']} moves{_returns(summary)})" if "move_limit" in summary else ""
         line += f" Greedy score {summary['score_greedy']}{limit}."
+    for game, scores in summary.get("games", {}).items():
+        mean = "no episode" if scores["score_last100"] is None else f"mean {scores['score_last100']:.1f}"
+        line += f" {game}: {mean}" + f", greedy {scores['score_greedy']}" * (scores["score_greedy"] is not None) + "."
     if summary["texts_cut"] or summary["unknown_words"]:
         line += (
             f" Of {summary['texts_read']:,} texts, {summary['texts_cut']:,} were cut to --max-words;"
@@ -185,6 +207,7 @@ def _describe_evaluation(result: dict[str, Any]) -> str:
         return result["error"]
     seed = "random emulator seeds" if result["game_seed"] == "random" else f"emulator seed {result['game_seed']}"
     protocol = f"{result['actions']} actions, at most {result['max_moves']} moves, {seed}{_returns(result)}"
+    protocol += f", trained only on {result['trained_on']}" if "trained_on" in result else ""
     scores = " ".join(str(episode["score"]) for episode in result["episodes"])
     name = f"{result['out']}, {result['game']}" if "out" in result else result["game"]
     return f"{name}: mean greedy score {result['mean']:.1f} ({protocol}). Episodes: {scores}"

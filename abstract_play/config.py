@@ -24,6 +24,7 @@ _PAPER = {
     "inverse_weight": 1.0,
     "recovery_weight": 1.0,
     "forward_weight": 1.0,
+    "inverse_bonus": 0.0,
 }
 _RELEASED = _PAPER | {
     "acting": "softmax",
@@ -34,6 +35,7 @@ _RELEASED = _PAPER | {
     "forward_weight": 0.0,
 }
 _DRRN = _RELEASED | {"skills": "none", "inverse_weight": 0.0}
+_INV_DY = _DRRN | {"inverse_weight": 1.0, "recovery_weight": 1.0, "inverse_bonus": 1.0}
 _EXPLORE = _DRRN | {
     "actions": "extended",
     "max_moves": 2000,
@@ -42,7 +44,7 @@ _EXPLORE = _DRRN | {
     "imitation_weight": 1.0,
     "restore": True,
 }
-PRESETS = {"paper": _PAPER, "released": _RELEASED, "drrn": _DRRN, "explore": _EXPLORE}
+PRESETS = {"paper": _PAPER, "released": _RELEASED, "drrn": _DRRN, "inv-dy": _INV_DY, "explore": _EXPLORE}
 # Sweeps name their folders in this order, so it must last. New settings come after these.
 _ORDER = """actions num_envs max_moves game_seed restore embedding_size hidden_size max_words max_vocabulary skills
 skill_size skill_steps skill_objective trajectory q_weight informativeness_weight distinguishability_weight
@@ -55,8 +57,9 @@ replay_size best_share updates_per_dispatch dtype evaluate_every log_every"""
 class Config(ExploreSettings, SkillSettings):
     """Train an agent on a text game. A setting left at None takes its value from the preset."""
 
-    preset: Literal["paper", "released", "drrn", "explore"] = "paper"
+    preset: Literal["paper", "released", "drrn", "inv-dy", "explore"] = "paper"
     """paper: as the paper states it. released: the defaults of the authors' code. drrn: the Q loss alone.
+    inv-dy: drrn with inverse dynamics as a loss and as a bonus.
     explore: Go-Explore and behaviour cloning, for the highest scores."""
 
     AGENT = "skills"
@@ -111,21 +114,29 @@ class Config(ExploreSettings, SkillSettings):
         read = {"preset", *(field.name for field in fields(ExploreSettings if self.explores else SkillSettings))}
         if unread := super().given().keys() - read:
             raise UserError(f"{min(unread)} has no effect with the {self.preset} preset")
+        if self.explores and len(self.games) > 1:
+            raise UserError(
+                "explore learns one trajectory by heart, so it takes one game. Sweep over the games instead."
+            )
         if not (config := super().resolved()).weights:
             raise UserError("every loss has weight 0, so there is nothing to learn")
+        if config.inverse_bonus and not config.inverse_weight:
+            raise UserError("inverse_bonus needs the inverse loss: set inverse_weight above 0, or inverse_bonus to 0")
         return config
 
     def completed(self, stored: Self | None) -> Self:
         """Also fixes epsilon's schedule, at the budget with which the run began."""
-        require_functions(self.extra_losses)
+        for name in ("extra_losses", "intrinsic_rewards"):
+            require_functions(getattr(self, name), name)
         config = super().completed(stored)
         usual = stored.epsilon_steps if stored else None if self.explores else config.steps
         return replace(config, epsilon_steps=self.epsilon_steps or usual)
 
     def variant(self) -> dict[str, Any]:
-        """The preset, then the given settings that change the experiment, then the extra losses."""
+        """The preset, then the given settings that change the experiment, then the user's functions."""
         given = super().variant()
-        losses = given.pop("extra_losses", {})
+        rewards = {f"reward:{label}": weight for label, weight in given.pop("intrinsic_rewards", {}).items()}
+        losses = given.pop("extra_losses", {}) | rewards
         del given["agent"]
         return (
             {"preset": self.preset} | {name: given[name] for name in _ORDER.split() if name in given} | given | losses

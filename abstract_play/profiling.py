@@ -16,6 +16,7 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from abstract_play.config import Config
 from abstract_play.dqn.batches import Batch, analysis_batch
+from abstract_play.dqn.encoder_choice import kind_of
 from abstract_play.dqn.replay import Memory
 from abstract_play.dqn.update import Model, grown, loss
 from abstract_play.nn.compiling import compiler_options
@@ -30,33 +31,38 @@ from abstract_play.support.errors import UserError
 
 
 def profile_losses(
-    run: str | os.PathLike[str], repeats: int = 10, extra_losses: Mapping[Any, float] | None = None
+    run: str | os.PathLike[str],
+    repeats: int = 10,
+    extra_losses: Mapping[Any, float] | None = None,
+    intrinsic_rewards: Mapping[Any, float] | None = None,
+    encoder: Any = None,
 ) -> dict[str, dict[str, Any]]:
     """Takes the gradient of each weighted term alone, and of "all" together, on one batch from a run's checkpoint.
 
     Each entry has `loss`, `seconds` (the median of `repeats`), `flops`, `gradient_norm` and `gradient_norms` by module.
     Its `angles` to each entry's gradient are in degrees, over the weights that both reach.
     Every term needs the encoders, so their cost is in each entry, and the entries add up to more than "all".
-    A run that was trained with `extra_losses` needs them here too.
+    A run that was trained with `extra_losses`, `intrinsic_rewards` or a Flax module as `encoder` needs them here too.
     """
     if repeats < 1:
         raise UserError(f"repeats must be at least 1, not {repeats}")
     config, saved = Config.stored_in(RunFolder(run)), saved_agent(RunFolder(run))
-    given = replace(config, extra_losses=extra_losses or config.extra_losses)
-    if given.to_json() != config.to_json():
-        raise UserError(f"{run} was trained with other extra losses: {config.to_json()['extra_losses']}.")
-    require_functions((config := given).extra_losses)
+    config = config.with_encoder(encoder, is_used=kind_of(config.encoder) == "module")
+    for name, functions in (("extra_losses", extra_losses), ("intrinsic_rewards", intrinsic_rewards)):
+        stored, config = config.to_json()[name], replace(config, **{name: functions or getattr(config, name)})  # type: ignore[arg-type]
+        if config.to_json()[name] != stored:
+            raise UserError(f"{run} was trained with other {name.replace('_', ' ')}: {stored}.")
+        require_functions(getattr(config, name), name)
     if (examples := config.agent_class().stored_batch(config, saved, np.random.default_rng(0))) is None:
         raise UserError(f"{run} has nothing to learn from yet. Train it further.")
     whole = config.agent_class().model_for(config)
-    memory = Memory.from_state_dict(saved["actor"]["memory"], config.max_words, config.max_vocabulary)
+    memory = Memory.from_state_dict(saved["actor"]["memory"], config)
     state = grown(LearnerState(**saved["learner"]["state"]), whole, config.seed, len(memory.store.word_ids))
     params, profile, gradients = jax.device_put(state.params), dict[str, dict[str, Any]](), {}
     with compile_cache(config.compile_cache), reuse_freed_memory():
         for name, model in [*((term[0], replace(whole, weights=(term,))) for term in whole.weights), ("all", whole)]:
             packed, batch = (
-                analysis_batch(kernel, memory, examples, model.decoding_terms)
-                for kernel in ("packed", choose_kernel("auto"))
+                analysis_batch(kernel, memory, examples, model.layout) for kernel in ("packed", choose_kernel("auto"))
             )
             function = jax.value_and_grad(partial(loss, model), has_aux=True)
             function = jax.jit(function, compiler_options=compiler_options())
@@ -95,14 +101,16 @@ def angle(left: Sequence[np.ndarray], right: Sequence[np.ndarray]) -> float:
 def useful_flops(model: Model, params: Params, batch: Batch) -> int:
     """Operations in the matrix products that the gradient needs, for a packed batch.
 
-    In the GRUs and the softmax, padding, recomputation and work that deduplication saves do not count.
+    In the GRUs and the softmax, padding, recomputation and work that deduplication saves do not count. Another
+    encoder's padding counts, and its loops do not.
     """
     texts, targets, size = batch.choices.texts, batch.targets, model.network.hidden_size
-    assert isinstance(texts, PackedTexts)
-    steps = np.count_nonzero(np.unique(np.concatenate([texts.layout.parents, *texts.last_rows])))
-    words, predictions = np.count_nonzero(texts.layout.words), 0
+    steps = words = predictions = 0
+    if isinstance(texts, PackedTexts):
+        steps = int(np.count_nonzero(np.unique(np.concatenate([texts.layout.parents, *texts.last_rows]))))
+        words = int(np.count_nonzero(texts.layout.words))
     if isinstance(targets, PackedTargets):
-        words += np.count_nonzero(targets.layout.words)
+        words += int(np.count_nonzero(targets.layout.words))
         predictions = int(np.count_nonzero(targets.weights))
     products = 3 * size * ((steps + predictions) * size + words * model.network.embedding_size)
     products += predictions * size * int(batch.known_words)

@@ -6,13 +6,13 @@ from typing import Any
 
 from abstract_play.config import Config
 from abstract_play.games.env import TextGame
-from abstract_play.games.settings import story_of
+from abstract_play.games.settings import stories_of
 from abstract_play.runs.folder import RunFolder
 from abstract_play.support.errors import UserError
 from abstract_play.support.printing import printable
 
 
-def play(game: str | Path | None, agent: Path | None, actions: Any, game_seed: Any) -> None:
+def play(game: str | Path | None, agent: Path | None, actions: Any, game_seed: Any, encoder: Any = None) -> None:
     """Reads commands until the game or the input ends. The run in `agent`, if any, ranks the valid ones."""
     with ExitStack() as cleanup:
         policy = None
@@ -22,11 +22,15 @@ def play(game: str | Path | None, agent: Path | None, actions: Any, game_seed: A
 
             folder = RunFolder(agent)
             config = Config.stored_in(folder)
-            game, actions = game or story_of(folder).path, actions or config.actions
+            game, actions = game or stories_of(folder)[0].path, actions or config.actions
             cleanup.enter_context(compile_cache(config.compile_cache))
-            policy = load_policy(agent)
+            policy = load_policy(agent, encoder)
         env = cleanup.enter_context(TextGame(game, actions or "fast", max_moves=None, game_seed=game_seed))
-        if policy and policy.search_memory and (env.story.sha256, actions) == (story_of(folder).sha256, config.actions):
+        if (
+            policy
+            and policy.search_memory
+            and (env.story.sha256, actions) == (stories_of(folder)[0].sha256, config.actions)
+        ):
             env.set_memory(policy.search_memory)
         print(f"Type a command{', or nothing for the best-ranked one' if policy else ''}. Ctrl-D leaves.")
 

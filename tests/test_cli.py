@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import fields
 from importlib.metadata import version
+from typing import Any
 
 import pytest
 
@@ -58,7 +59,7 @@ def test_help_names_and_explains_every_flag(words, settings, capsys):
     source = "".join(map(inspect.getsource, settings.__mro__[:-1]))
     for field in fields(settings):
         explanation = re.search(rf'(?m)^    {field.name}: .*\n    """([^"]+)', source)[1]
-        assert re.sub(r"\W", "", explanation)[: 30 if field.name == "extra_losses" else None] in shown
+        assert re.sub(r"\W", "", explanation)[: 14 if field.type is Any else None] in shown
 
 
 def test_the_flags_of_train_come_in_groups_and_have_the_names_of_their_settings(capsys):

@@ -33,6 +33,8 @@ IN_THE_UPDATE = dict.fromkeys(WEIGHTS, 0.5) | {
     "max_gradient_norm": 0.5,
     "discount": 0.5,
     "dtype": "bfloat16",
+    "encoder": "transformer",
+    "inverse_bonus": 0.5,
 }
 ON_THE_HOST = {
     "seed": 1,
@@ -54,7 +56,8 @@ ON_THE_HOST = {
     "evaluate_every": 15,
     "log_every": 5,
 }
-ELSEWHERE = {"extra_losses": "skills/test_extra_losses.py", "restore": "explore/test_explore_runs.py"}
+ELSEWHERE = dict.fromkeys(("diayn_bonus", "intrinsic_rewards", "init_from"), "skills/test_seams.py")
+ELSEWHERE |= {"extra_losses": "skills/test_extra_losses.py", "restore": "explore/test_explore_runs.py"}
 
 
 def test_no_setting_is_left_out():
@@ -66,9 +69,7 @@ def update_program(config):
 
     def update(state):
         tables, rows = Tables(*[np.zeros(2, np.int32)] * 4), model.examples.zeros((2,), model.network.skill_size)
-        return learner.update(
-            model, state, pad_batch(jax.device_put(tables), rows, model.decoding_terms, 1, Widths(1, 1, 1))
-        )
+        return learner.update(model, state, pad_batch(jax.device_put(tables), rows, model.layout, 1, Widths(1, 1, 1)))
 
     return jax.jit(update).lower(learner.initial_state(model, 0)).as_text()
 

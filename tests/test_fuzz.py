@@ -16,7 +16,7 @@ from abstract_play.games.catalogue import find_story
 from abstract_play.games.machine.grammar import read_templates
 from abstract_play.games.machine.objects import ObjectTable
 from abstract_play.games.machine.story import Story, word_at
-from abstract_play.games.settings import story_of
+from abstract_play.games.settings import stories_of
 from abstract_play.games.state import GameState
 from abstract_play.hints import find_task
 from abstract_play.hints.config import stored_run
@@ -166,7 +166,7 @@ def test_a_stored_run(fuzz, tmp_path, name):
 
     def attempt(contents):
         folder.write(name, contents)
-        for read in (Config.stored_in, story_of, lambda own: report(own.path)):
+        for read in (Config.stored_in, stories_of, lambda own: report(own.path)):
             with accepted_or_refused():
                 read(folder)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from abstract_play import Config, evaluate, hints, report, train
-from abstract_play.games.settings import story_of
+from abstract_play.games.settings import stories_of
 from abstract_play.hints.pictures import record_episode
 from abstract_play.runs.folder import RunFolder
 
@@ -29,7 +29,7 @@ def check_resumes(folder, resume):
 def test_a_text_run_plays_and_resumes(stored, name):
     folder = stored(name)
     assert evaluate(folder.path, episodes=1)["mean"] == folder.summary()["score_greedy"]
-    check_resumes(folder, lambda settings: train(Config(**settings | {"game": story_of(folder).path})))
+    check_resumes(folder, lambda settings: train(Config(**settings | {"game": stories_of(folder)[0].path})))
 
 
 @pytest.mark.parametrize("name", ["hints", "hints-2"])

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from abstract_play.dqn.replay import FIELDS, Memory, Replay, Situations, SkillPrior, Transitions
+from abstract_play.dqn.replay import FIELDS, Memory, Replay, Situations, SkillPrior, Transitions, text_store
 from abstract_play.dqn.settings import QSettings
-from abstract_play.nn.vocabulary import TextStore
 
 _LEAST_STEPS_BETWEEN_PRUNINGS = 10_000
 
@@ -34,8 +33,8 @@ class Actor:
         """`pool` is a `GamePool`, or any vector environment with its interface."""
         self.config, self.pool, self.skills = config, pool, skills
         self.random = np.random.default_rng(config.seed)
-        self.memory = Memory(TextStore(config.max_words, config.max_vocabulary))
-        self.replay = Replay(config.replay_size, config.best_share, skills.size)
+        self.memory = Memory(text_store(config))
+        self.replay = Replay(config.replay_size, config.best_share, skills.size, len(config.games))
         self.env_steps = self.top_score = 0  # The second is the highest that a game shows now.
         self._so_far: list[list[Transitions]] = [[] for _ in range(config.num_envs)]  # Each open episode.
 
@@ -106,10 +105,13 @@ class Actor:
 
     def _end_episode(self, env: int, final: dict[str, Any], terminated: bool) -> dict[str, Any]:
         score = int(final["score"][env])
-        self.replay.end_episode(Transitions(*map(np.array, zip(*self._so_far[env], strict=True))), score)
+        self.replay.end_episode(
+            Transitions(*map(np.array, zip(*self._so_far[env], strict=True))), score, env % len(self.config.games)
+        )
         self._so_far[env] = []
         return {
             "score": score,
+            "game": final["game"][env],
             "moves": int(final["moves"][env]),
             "terminated": terminated,
             "halted": bool(final["halted"][env]),
@@ -132,7 +134,7 @@ class Actor:
         """Takes up a state that `state_dict` gave."""
         self._commands = self.pool.load_state_dict(state["pool"])[1]["valid_actions"]
         self.random.bit_generator.state = state["random"]
-        self.memory = Memory.from_state_dict(state["memory"], self.config.max_words, self.config.max_vocabulary)
+        self.memory = Memory.from_state_dict(state["memory"], self.config)
         self.replay.load_state_dict(state["replay"])
         self.situations = Situations(**state["situations"])
         self._so_far = [[Transitions(*map(np.array, step)) for step in episode] for episode in state["open_episodes"]]

@@ -12,8 +12,9 @@ import numpy as np
 from abstract_play.dqn.actor import Actor, epsilon
 from abstract_play.dqn.learner import Pending, make_learner
 from abstract_play.dqn.policy import Policy
-from abstract_play.dqn.replay import SkillPrior
+from abstract_play.dqn.replay import Memory, SkillPrior, text_store
 from abstract_play.dqn.settings import QSettings
+from abstract_play.dqn.transfer import load_source, transferred
 from abstract_play.dqn.update import Model, initial_state
 from abstract_play.games.env import TextGame
 from abstract_play.games.pool import GamePool
@@ -31,7 +32,7 @@ class TextAgent(Agent):
     def __init__(self, config: Any, run: Run, pool: GamePool) -> None:
         self.config, self.run, self.pool = config, run, pool
         self.model, self.kernel = self.model_for(config), choose_kernel(config.kernel)
-        self.score_greedy: int | None = None
+        self.score_greedy: float | None = None
         if self.kernel == "packed" and config.dtype != "float32" and not run.folder.describes_a_run():
             raise UserError("dtype has no effect with a CPU's packed kernel. Leave it out, or add --kernel padded.")
 
@@ -63,6 +64,8 @@ class QLearner(TextAgent):
     def __init__(self, config: QSettings, run: Run, pool: GamePool, skills: SkillPrior) -> None:
         super().__init__(config, run, pool)
         self.actor, self._tracing = Actor(config, pool, skills), ExitStack()
+        if len(config.games) > 1:
+            run.track_games([story.name for story in pool.jobs.stories])
         self._leader, self._index = self, 0  # The agent that holds this seed's weights, and its place among them.
 
     @staticmethod
@@ -72,9 +75,17 @@ class QLearner(TextAgent):
 
     def init(self) -> None:
         """Starts the episodes and draws the weights. A mistake in an extra loss shows here."""
-        self.actor.reset()
-        self.run.score_max = max(0, self.actor.top_score)
-        self._start: Any = initial_state(self.model, self.config.seed)
+        config, actor, trained = self.config, self.actor, None
+        if config.init_from:
+            trained, vocabulary = load_source(config.init_from, config)
+            actor.memory = Memory(text_store(config, vocabulary))
+        actor.reset()
+        self.run.score_max, store = max(0, actor.top_score), actor.memory.store
+        self._start: Any = initial_state(
+            self.model, config.seed, len(store.word_ids) * bool(trained), store.vector_size
+        )
+        if trained:
+            self._start = self._start._replace(params=transferred(self._start.params, trained))
 
     def lead(self, cohort: Sequence[Self]) -> None:
         """Puts every seed's weights in one learner."""
@@ -133,6 +144,8 @@ class QLearner(TextAgent):
         """Takes up a state that `state_dict` gave."""
         self.actor.load_state_dict(state["actor"])
         self._start, self.score_greedy = state["learner"], state["score_greedy"]
+        if embedder := self.actor.memory.store.embedder:
+            embedder.check()
 
     def summary(self) -> dict[str, Any]:
         """Evaluates a finished run, and logs a last line. That follows the checkpoint, so a resumed run replaces it."""
@@ -156,15 +169,20 @@ class QLearner(TextAgent):
 
     def _evaluate(self) -> list[Any]:
         stores = [agent.actor.memory.store for agent in self._cohort]
-        games = [TextGame(self.config.game, **self.config.rules()) for _ in stores]
-        episodes = Policy(self.learner, stores, self.config.num_envs, self.actor.skills).play(games, seed=0)
-        return [episode["score"] for episode in episodes]
+        policy, scores = Policy(self.learner, stores, self.config.num_envs, self.actor.skills), []
+        for game in self.config.games:
+            episodes = policy.play([TextGame(game, **self.config.rules()) for _ in stores], seed=0)
+            scores.append([episode["score"] for episode in episodes])
+        return list(zip(*scores, strict=True))
 
-    def _log(self, score_greedy: int | None) -> None:
+    def _log(self, greedy: Sequence[int] | None) -> None:
+        """`greedy` has the score of an episode of each game."""
         figures = self.actor.statistics()
         if self.config.acting == "epsilon":
             figures["epsilon"] = epsilon(self.config, self.run.env_steps)
-        if score_greedy is not None:
-            figures["score_greedy"] = self.score_greedy = score_greedy
+        if greedy is not None:
+            figures["score_greedy"] = self.score_greedy = sum(greedy) / len(greedy) if self.run.games else greedy[0]
+            for scores, score in zip(self.run.games.values(), greedy, strict=False):
+                scores["score_greedy"] = score
         if self.run.unlogged:
             self.run.log_metrics(**figures)

@@ -87,7 +87,7 @@ class _PackedLearner(Learner):
 
     def q_values(self, memories: Sequence[Memory], situations: Sequence[Situations]) -> Pending:
         self._make_room(memories)
-        choices = batches.pack_choices(memories[0], situations[0], self.acting_capacities)
+        choices = batches.pack_choices(memories[0], situations[0], self.model.layout, self.acting_capacities)
         values = packed_programs()[0](self.model, self.state.params, choices)
         return lambda: np.asarray(values)[None]
 
@@ -96,7 +96,7 @@ class _PackedLearner(Learner):
         metrics = []
         for batch_rows in rows[0]:
             batch = batches.pack_batch(
-                memories[0], replays[0].table.take(batch_rows), self.model.decoding_terms, self.capacities
+                memories[0], replays[0].table.take(batch_rows), self.model.layout, self.capacities
             )
             self.state, figures = packed_programs()[1](self.model, self.state, batch)
             metrics.append(figures)
@@ -104,14 +104,14 @@ class _PackedLearner(Learner):
 
 
 def _padded_q_values(model: Model, widths: Widths, params: Params, tables: Tables, situations: Situations) -> Array:
-    return q_values(model, params, batches.pad_choices(tables, situations, widths))
+    return q_values(model, params, batches.pad_choices(tables, situations, model.layout, widths))
 
 
 def _padded_updates(
     model: Model, widths: Widths, state: LearnerState, tables: Tables, replay: Any, known: Array, rows: Array
 ) -> tuple[LearnerState, Array]:
     def step(state: LearnerState, rows: Array) -> tuple[LearnerState, Array]:
-        batch = batches.pad_batch(tables, replay.take(rows), model.decoding_terms, known, widths)
+        batch = batches.pad_batch(tables, replay.take(rows), model.layout, known, widths)
         return update(model, state, batch)
 
     return jax.lax.scan(step, state, rows)
@@ -183,6 +183,7 @@ class _PaddedLearner(Learner):
         tables = texts.refresh()
         pairs = list(zip(memories, situations, strict=True))
         longest = max(memory.store.texts.lengths(read.state).max() for memory, read in pairs)
+        longest *= self.model.layout.encoder != "frozen" or "forward" in self.model.layout.terms
         most = max(memory.action_lists.lengths(read.actions).max() for memory, read in pairs)
         # The loop over a state's words is the costly one, so it alone shrinks again after a long text.
         return tables, Widths(
@@ -197,20 +198,20 @@ class _DeviceTexts:
 
     def __init__(self, memories: Sequence[Memory], sharding: NamedSharding) -> None:
         self.memories, self.buffers, self.capacities = memories, DeviceBuffers(sharding), Capacities()
-        self.sent = np.zeros((len(Tables._fields), len(memories)), int)
+        self.sent = np.zeros((6 if memories[0].store.embedder else 4, len(memories)), int)  # For each of the `Tables`.
         self.prunings, self.longest_command = np.zeros(len(memories), int), 0
 
     def refresh(self) -> Tables:
         prunings = np.array([memory.prunings for memory in self.memories])
-        self.sent[:, prunings != self.prunings], self.prunings = 0, prunings
-        columns = Tables(*zip(*map(batches.tables_of, self.memories), strict=True))
-        for memory, commands, sent in zip(self.memories, columns.commands, Tables(*self.sent).commands, strict=True):
+        self.sent[:5, prunings != self.prunings], self.prunings = 0, prunings  # The frozen vectors stay.
+        columns = list(zip(*map(batches.tables_of, self.memories), strict=True))[: len(self.sent)]
+        for memory, commands, sent in zip(self.memories, Tables(*columns).commands, self.sent[2], strict=True):
             self.longest_command = memory.store.texts.lengths(commands[sent:]).max(initial=self.longest_command)
         sizes = np.array([[len(array) for array in column] for column in columns])
         changed = [list(map(np.arange, starts, stops)) for starts, stops in zip(self.sent, sizes, strict=True)]
         self.sent = sizes
         capacities = [
-            self.capacities.fit(name, size, 2**18, headroom=3)
-            for name, size in zip(Tables._fields, sizes.max(axis=1), strict=True)
+            self.capacities.fit(name, size, 2**13 if name == "vectors" else 2**18, headroom=3)
+            for name, size in zip(Tables._fields, sizes.max(axis=1), strict=False)
         ]
         return Tables(*self.buffers.refresh(columns, changed, capacities))

@@ -1,10 +1,14 @@
 """The Q-network, as pure Flax Linen modules."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
 from abstract_play.dqn.batches import Choices
+from abstract_play.dqn.encoder_choice import kind_of
+from abstract_play.nn.encoders import FrozenEncoders, ModuleEncoders, Transformer
 from abstract_play.nn.modules import TextEncoders, Texts
 
 
@@ -26,18 +30,25 @@ class _QHead(nn.Module):
 
 
 class QNetwork(nn.Module):
-    """Reads a state's three texts and each command with a GRU of their own, and scores the pairs."""
+    """Reads a state's three texts and each command with an encoder of their own, and scores the pairs."""
 
     embedding_size: int
     hidden_size: int
     precision: str = "float32"
     skill_size: int = 0
     vocabulary_capacity: int = 0
+    encoder: Any = "gru"  # As `checked_encoder` gives it.
 
     def setup(self) -> None:
         """Names the parts. One that no active loss uses gets no parameters."""
         self.words = nn.Embed(self.vocabulary_capacity, self.embedding_size)
-        self.encoders = TextEncoders(4, self.hidden_size, self.precision)  # Observation, look, inventory, action.
+        # There are four: for the observation, the room, the inventory and the commands.
+        if (kind := kind_of(self.encoder)) == "gru":
+            self.encoders: Any = TextEncoders(4, self.hidden_size, self.precision)
+        elif kind == "module":
+            self.encoders = ModuleEncoders(self.encoder.value or Transformer, self.hidden_size)
+        else:
+            self.encoders = FrozenEncoders(self.hidden_size)
         self.state, self.q = nn.Dense(self.hidden_size), _QHead(self.hidden_size)
 
     def __call__(self, choices: Choices) -> Array:
@@ -47,7 +58,8 @@ class QNetwork(nn.Module):
 
     def encode(self, texts: Texts) -> tuple[Array, Array]:
         """State vectors [N, H] and command vectors [U, H]."""
-        *fields, commands = self.encoders(self.words.embedding, texts)
+        is_frozen = kind_of(self.encoder) == "frozen"
+        *fields, commands = self.encoders(texts) if is_frozen else self.encoders(self.words.embedding, texts)
         return self.state(jnp.concatenate(fields, axis=-1)), commands
 
     def values(self, states: Array, commands: Array, choices: Choices) -> Array:

@@ -1,10 +1,14 @@
 """The replay, which holds ids, and the texts that those stand for."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from abstract_play.dqn.encoder_choice import kind_of, require_code
+from abstract_play.dqn.settings import NetworkSettings
+from abstract_play.nn.frozen import Embedder, sentence_vectors
 from abstract_play.nn.vocabulary import Lists, TextStore
 
 FIELDS = ("text", "look", "inventory")
@@ -64,6 +68,17 @@ class SkillPrior(NamedTuple):
         return random.uniform(-1, 1, (count, self.size)).astype(np.float32)
 
 
+def text_store(config: NetworkSettings, vocabulary: Sequence[str] = (), embedded: Any = None) -> TextStore:
+    """An empty store for these settings. `embedded` is an `Embedder`'s `state_dict`."""
+    frozen = Embedder(partial(_embed, config.encoder), embedded) if kind_of(config.encoder) == "frozen" else None
+    return TextStore(config.max_words, config.max_vocabulary, vocabulary, frozen)
+
+
+def _embed(encoder: Any, texts: list[str]) -> Any:
+    require_code(encoder)
+    return sentence_vectors(str(encoder), texts) if encoder.value is None else encoder.value(texts)
+
+
 class Memory:
     """The texts and the lists of commands that ids stand for."""
 
@@ -94,12 +109,13 @@ class Memory:
             "counts": dict(self.store.counts),
             "texts": self.store.texts.state_dict(),
             "action_lists": self.action_lists.state_dict(),
+            "embedder": self.store.embedder and self.store.embedder.state_dict(),
         }
 
     @classmethod
-    def from_state_dict(cls, state: dict[str, Any], max_words: int, max_vocabulary: int) -> "Memory":
+    def from_state_dict(cls, state: dict[str, Any], config: NetworkSettings) -> "Memory":
         """The memory that gave this `state_dict`, with the same ids."""
-        memory = cls(TextStore(max_words, max_vocabulary, state["vocabulary"]))
+        memory = cls(text_store(config, state["vocabulary"], state.get("embedder")))
         memory.store.counts.update(state["counts"])
         memory.store.texts.load_state_dict(state["texts"])
         memory.action_lists.load_state_dict(state["action_lists"])
@@ -115,34 +131,38 @@ class Examples:
 
 
 class Replay(Examples):
-    """Two rings in one table: the latest transitions, then those of episodes that equal the best score so far."""
+    """Rings in one table: the latest transitions, then for each game the episodes that equal its best score so far."""
 
-    def __init__(self, size: int, best_share: float, skill_width: int) -> None:
+    def __init__(self, size: int, best_share: float, skill_width: int, games: int = 1) -> None:
         super().__init__(Transitions.zeros((size,), skill_width))
-        self.best_share, self.best_size = best_share, round(size * best_share)
-        self.recent_size = size - self.best_size
-        self.recent_added = self.best_added = 0
-        self.best_score: int | None = None
+        self.best_share, self.best_size = best_share, round(size * best_share) // games  # For each game.
+        self.recent_size, self.recent_added = size - games * self.best_size, 0
+        self.best_added, self.best_score = [0] * games, list[int | None]([None] * games)
 
     def add(self, transitions: Transitions) -> None:
         """Stores transitions in the ring of the latest."""
         self._write(transitions, 0, self.recent_size, self.recent_added)
         self.recent_added += len(transitions.reward)
 
-    def end_episode(self, episode: Transitions, score: int) -> None:
-        """Keeps an episode that equals the best score. A new record first empties that ring."""
-        if self.best_score is None or score > self.best_score:
-            self.best_score, self.best_added = score, 0
-        if score == self.best_score and self.best_size:
-            self._write(episode, self.recent_size, self.best_size, self.best_added)
-            self.best_added += len(episode.reward)
+    def end_episode(self, episode: Transitions, score: int, game: int = 0) -> None:
+        """Keeps an episode that equals its game's best score. A new record first empties that ring."""
+        if (best := self.best_score[game]) is None or score > best:
+            self.best_score[game], self.best_added[game] = score, 0
+        if score == self.best_score[game] and self.best_size:
+            self._write(episode, self.recent_size + game * self.best_size, self.best_size, self.best_added[game])
+            self.best_added[game] += len(episode.reward)
 
     def sample(self, random: np.random.Generator, count: int) -> np.ndarray:
         """Rows of `table`, drawn with replacement."""
-        best = round(count * self.best_share) if self.best_added else 0
-        recent_rows = random.integers(min(self.recent_added, self.recent_size), size=count - best)
-        best_rows = random.integers(min(self.best_added, self.best_size), size=best)
-        return np.concatenate([recent_rows, self.recent_size + best_rows]).astype(np.int32)
+        games = np.flatnonzero(self.best_added)
+        best = round(count * self.best_share) if len(games) else 0
+        rows = [random.integers(min(self.recent_added, self.recent_size), size=count - best)]
+        for game, share in zip(
+            games, random.multinomial(best, [1 / len(games)] * len(games)) if best else (), strict=False
+        ):
+            first, filled = self.recent_size + game * self.best_size, min(self.best_added[game], self.best_size)
+            rows.append(first + random.integers(filled, size=share))
+        return np.concatenate(rows).astype(np.int32)
 
     def _write(self, transitions: Transitions, first: int, size: int, added: int) -> None:
         rows = first + (added + np.arange(len(transitions.reward))[-size:]) % size
@@ -157,5 +177,5 @@ class Replay(Examples):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Takes up a state that `state_dict` gave."""
         self.table.put(slice(None), Transitions(**state["table"]))
-        self.recent_added, self.best_added = state["recent_added"], state["best_added"]
-        self.best_score, self.changed[:] = state["best_score"], True
+        self.recent_added, self.changed[:] = state["recent_added"], True
+        self.best_added, self.best_score = (np.ravel(state[name]).tolist() for name in ("best_added", "best_score"))

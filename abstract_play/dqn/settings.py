@@ -1,10 +1,13 @@
 """The settings of the network and of Q-learning. Importing this module does not import JAX."""
 
 import math
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
 
+from abstract_play.dqn.encoder_choice import checked_encoder, is_pretrained, require_code
+from abstract_play.dqn.transfer import checked_source
 from abstract_play.games.settings import GameSettings
+from abstract_play.support.errors import UserError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +16,9 @@ class NetworkSettings(GameSettings):
 
     num_envs: int = 8
     """Games played at once. There is one update for each step of all of them."""
+    encoder: Any = "gru"
+    """What reads texts: gru, transformer, a Flax module's class, a function from strings to vectors, or the name or
+    folder of a sentence-transformers model. The last two stay frozen."""
     embedding_size: int = 128
     """Size of a word's embedding."""
     hidden_size: int = 128
@@ -39,6 +45,26 @@ class NetworkSettings(GameSettings):
     RANGES: ClassVar = GameSettings.RANGES | dict.fromkeys(("embedding_size", "hidden_size"), (1, 8192))
     RANGES |= {"num_envs": (1, 4096), "batch_size": (2, 2**16), "max_vocabulary": (16, math.inf)}
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "encoder", checked_encoder(self.encoder))
+        if self.num_envs < len(self.games):
+            raise UserError(f"num_envs must be at least the number of games, {len(self.games)}, not {self.num_envs}")
+
+    def completed(self, stored: Self | None) -> Self:
+        """Also refuses an encoder whose code is missing."""
+        require_code(self.encoder if self.encoder != "gru" or stored is None else stored.encoder)
+        return super().completed(stored)
+
+    def with_encoder(self, encoder: Any, is_used: bool = True) -> Self:
+        """A stored run's settings with the code of its encoder, or with its model's new name or folder."""
+        given, stored = self.encoder if encoder is None else checked_encoder(encoder), self.encoder
+        if given != stored and not (is_pretrained(given) and is_pretrained(stored)):
+            raise UserError(f"This run was trained with the encoder {stored}, not {given}.")
+        if is_used:
+            require_code(given)
+        return replace(self, encoder=given)
+
 
 @dataclass(frozen=True, kw_only=True)
 class QSettings(NetworkSettings):
@@ -64,9 +90,20 @@ class QSettings(NetworkSettings):
     """Take this many steps with the same weights, then as many updates, which an accelerator gets in one call."""
     evaluate_every: int = 1000
     """Updates between greedy evaluations."""
+    init_from: Any = None
+    """A run folder whose weights and vocabulary a new run starts from."""
     trace: bool = False
     """Write a JAX profiler trace of ten updates to OUT/trace."""
 
     PER_CALL: ClassVar = NetworkSettings.PER_CALL | {"trace"}
     RANGES: ClassVar = NetworkSettings.RANGES | dict.fromkeys(("final_epsilon", "discount", "best_share"), (0, 1))
     RANGES |= {"replay_size": (1, 10**8), "updates_per_dispatch": (1, 4096)}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "init_from", checked_source(self.init_from))
+
+    def completed(self, stored: Self | None) -> Self:
+        """A resumed run no longer needs the run that it started from."""
+        config = super().completed(stored)
+        return replace(config, init_from=stored.init_from) if stored and self.init_from is None else config

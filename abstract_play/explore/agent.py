@@ -53,7 +53,7 @@ class GoExplore(TextAgent):
     @staticmethod
     def model_for(config: ExploreSettings) -> Model:
         """The plain Q-network, whose values are trained as logits."""
-        network = QNetwork(config.embedding_size, config.hidden_size, config.dtype)
+        network = QNetwork(config.embedding_size, config.hidden_size, config.dtype, encoder=config.encoder)
         optimiser = config.learning_rate or 0, config.max_gradient_norm, config.max_vocabulary
         return Model(network, Demonstrations, cloning_loss, (("imitation", config.imitation_weight or 0),), *optimiser)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from abstract_play.dqn.learner import make_learner
-from abstract_play.dqn.replay import Memory
+from abstract_play.dqn.replay import Memory, text_store
 from abstract_play.dqn.update import Model, initial_state
 from abstract_play.explore.demonstrations import Demonstrations, Fit
 from abstract_play.explore.explorer import Explorer
@@ -15,7 +15,6 @@ from abstract_play.explore.replay_check import ReplayCheck, ReplayChecker
 from abstract_play.explore.trajectories import Trajectory
 from abstract_play.games.actions.memory import Memory as SearchMemory
 from abstract_play.games.env import TextGame
-from abstract_play.nn.vocabulary import TextStore
 
 _OTHER_SEEDS = 24  # Further replays when the emulator's seed is random.
 _TRAJECTORIES_TO_TRY, _GAPS_TO_MEND, _FRESH_STARTS = 4, 3, 2
@@ -28,10 +27,11 @@ class BehaviourCloning:
     def __init__(self, explorer: Explorer, model: Model, kernel: str, saved: dict[str, Any] | None = None) -> None:
         self._explorer, self._config, config = explorer, explorer.config, explorer.config
         self._make_learner = lambda start: make_learner(kernel, model, [config.seed], [start])
-        self._learner = self._make_learner(saved["learner"] if saved else initial_state(model, config.seed))
+        self.memory = Memory.from_state_dict(saved["actor"]["memory"], config) if saved else Memory(text_store(config))
+        self._fresh = lambda seed, words=0: initial_state(model, seed, words, self.memory.store.vector_size)
+        self._learner = self._make_learner(saved["learner"] if saved else self._fresh(config.seed))
         self._game = TextGame(config.game, **config.rules(max_moves=None))
         self._other_seeds = _OTHER_SEEDS * (config.game_seed == "random")
-        self.memory = Memory(TextStore(config.max_words, config.max_vocabulary))
         self.demonstrations = Demonstrations.zeros((0,))  # Of the latest fit.
         # The wording of valid commands drifts as the search learns, so a policy keeps the memory of its fit.
         self._search_memory = SearchMemory()
@@ -41,7 +41,6 @@ class BehaviourCloning:
         self.failures = 0  # Fits in a row that did not learn their trajectory.
         self.explored_at_fit = 0
         if saved:
-            self.memory = Memory.from_state_dict(saved["actor"]["memory"], config.max_words, config.max_vocabulary)
             self.demonstrations = Demonstrations(**saved["actor"]["demonstrations"])
             self._search_memory.commit(saved["learner"]["search_memory"])
             vars(self).update({name: saved["learner"][name] for name in _SAVED})
@@ -68,7 +67,7 @@ class BehaviourCloning:
                 if not fit.is_stuck or start == _FRESH_STARTS:
                     break
                 # The Q head can settle where it no longer tells states apart. New weights learn in seconds.
-                fresh = initial_state(model, int(random.integers(2**31)), self._learner.vocabulary_capacity)
+                fresh = self._fresh(int(random.integers(2**31)), self._learner.vocabulary_capacity)
                 self._learner = self._make_learner(fresh)
             self.demonstrations, is_learnt = fit.examples.table, fit.is_learnt
         policy = ClonedPolicy(self._learner, self.memory.store, config.num_envs, move_limit, search_memory)

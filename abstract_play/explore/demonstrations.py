@@ -41,11 +41,12 @@ class Demonstrations(NamedTuple):
         return Demonstrations(*(column[index] for column in self))
 
 
-def cloning_loss(network: QNetwork, batch: Batch, names: list[str]) -> dict[str, Array]:
+def cloning_loss(network: QNetwork, batch: Batch, names: list[str]) -> tuple[dict[str, Array], dict[str, Array]]:
     """Behaviour cloning: the mean cross-entropy of the chosen commands, under a softmax of the valid ones' values."""
     states, commands = network.encode(batch.choices.texts)
     chosen = network.value(states, batch.choices.skill, commands[batch.action])
-    return {"imitation": (jax.nn.logsumexp(network.values(states, commands, batch.choices), axis=1) - chosen).mean()}
+    totals = jax.nn.logsumexp(network.values(states, commands, batch.choices), axis=1)
+    return {"imitation": (totals - chosen).mean()}, {}
 
 
 class Fit:

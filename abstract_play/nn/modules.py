@@ -15,7 +15,7 @@ from abstract_play.nn.cpu import PackedTargets, PackedTexts, load_kernels
 from abstract_play.nn.gru import Grus, Readout, cell
 from abstract_play.nn.vocabulary import END, START_MARKERS
 
-Texts = PackedTexts | tuple[padded.Padded, ...]
+Texts = PackedTexts | tuple[Any, ...]  # Or for each group `Padded` words, or `encoders.Distinct` texts.
 Targets = PackedTargets | tuple[padded.PaddedTargets, ...]
 
 
@@ -51,15 +51,21 @@ class TextDecoders(_GruStack):
     """`count` GRU decoders with teacher forcing and a softmax over the first `known` words."""
 
     @nn.compact
-    def __call__(self, embedding: Array, which: Sequence[int], starts: Array, targets: Targets, known: Array) -> Array:
-        """Each group's summed negative log-likelihood. Decoder `which[g]` writes group `g` from `starts[g]` [N, H]."""
+    def __call__(
+        self, embedding: Array, which: Sequence[int], starts: Array, targets: Targets, known: Array, each: bool = False
+    ) -> Array:
+        """Each group's summed negative log-likelihood. Decoder `which[g]` writes group `g` from `starts[g]` [N, H].
+
+        With `each`, padded targets give one for each start, as [groups, N].
+        """
         shape = (len(embedding), self.count)
         readout = Readout(self.weight("output_kernel", (*shape, self.size)), self.weight("output_bias", shape))
         weights = embedding, self.grus(embedding), readout
         if isinstance(targets, PackedTargets):
             return load_kernels().decode(*weights, starts, targets, known)
         groups = zip(which, starts, targets, strict=True)
-        return jnp.stack([padded.decode(*weights, *group, known, self.dtype).sum() for group in groups])
+        losses = [padded.decode(*weights, *group, known, self.dtype) for group in groups]
+        return jnp.stack([loss if each else loss.sum() for loss in losses])
 
     def write(self, embedding: Array, gru: int, marker: int, starts: Array, noise: Array, known: Any) -> Array:
         """Words [..., W] from `starts` [..., H]. Gumbel `noise` [W, ..., V] samples, and zeros take the likeliest."""

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from abstract_play.nn.frozen import Embedder
+
 UNKNOWN, END = 0, 1
 # A decoder's first input says which kind of text to write. The tokeniser splits "<", so no game can print these.
 START_MARKERS = (2, 3, 4, 5)
@@ -14,11 +16,15 @@ _WORD = re.compile(r"\w+|[^\w\s]")
 
 
 class Lists:
-    """Distinct lists of integers, stored end to end. List `i` is `values[offsets[i]:offsets[i + 1]]`; 0 is empty."""
+    """Distinct lists of integers, stored end to end. List `i` is `values[offsets[i]:offsets[i + 1]]`; 0 is empty.
+
+    Each has a number in `tags`. Equal lists with different tags are distinct.
+    """
 
     def __init__(self) -> None:
         self._values = np.zeros(1024, np.int32)
         self._offsets = np.zeros(1024, np.int32)
+        self._tags = np.zeros(1024, np.int32)
         self._ids = {b"": 0}
 
     def __len__(self) -> int:
@@ -37,6 +43,11 @@ class Lists:
         """Every list, end to end."""
         return self._values[: self._offsets[len(self)]]
 
+    @property
+    def tags(self) -> np.ndarray:
+        """Each list's tag."""
+        return self._tags[: len(self)]
+
     def lengths(self, indices: np.ndarray) -> np.ndarray:
         """The lengths of these lists."""
         return self._offsets[indices + 1] - self._offsets[indices]
@@ -47,34 +58,36 @@ class Lists:
         shifts = self._offsets[indices] - (np.cumsum(lengths) - lengths)
         return self._values[np.arange(lengths.sum()) + np.repeat(shifts, lengths)]
 
-    def add(self, values: Sequence[int] | np.ndarray) -> int:
+    def add(self, values: Sequence[int] | np.ndarray, tag: int = 0) -> int:
         """Returns the id of this list, storing it if it is new."""
         array = np.asarray(values, np.int32)
         count = len(self)
-        index = self._ids.setdefault(array.tobytes(), count)
+        index = self._ids.setdefault(array.tobytes() + int(tag).to_bytes(5 * bool(tag)), count)
         if index == count:
             start = self._offsets[index]
             stop = start + len(array)
             self._values, self._offsets = _with_room(self._values, stop), _with_room(self._offsets, index + 2)
-            self._values[start:stop], self._offsets[index + 1] = array, stop
+            self._tags = _with_room(self._tags, index + 1)
+            self._values[start:stop], self._offsets[index + 1], self._tags[index] = array, stop, tag
         return index
 
     def keep_only(self, indices: np.ndarray, renamed: np.ndarray | None = None) -> np.ndarray:
         """Drops every other list, and returns each old id's new one. Each value `v` becomes `renamed[v]`."""
         kept, new_ids = Lists(), np.zeros(len(self), np.int32)
         for index in np.unique(indices):
-            new_ids[index] = kept.add(self[index] if renamed is None else renamed[self[index]])
-        self._values, self._offsets, self._ids = kept._values, kept._offsets, kept._ids
+            new_ids[index] = kept.add(self[index] if renamed is None else renamed[self[index]], int(self._tags[index]))
+        vars(self).update(vars(kept))
         return new_ids
 
     def state_dict(self) -> dict[str, np.ndarray]:
-        """Copies of `values` and `offsets`."""
-        return {"values": self.values.copy(), "offsets": self.offsets.copy()}
+        """Copies of `values`, `offsets` and `tags`."""
+        return {"values": self.values.copy(), "offsets": self.offsets.copy(), "tags": self.tags.copy()}
 
     def load_state_dict(self, state: dict[str, np.ndarray]) -> None:
         """Fills an empty store from a `state_dict`, with the same ids."""
-        for values in np.split(state["values"], state["offsets"][1:-1]):
-            self.add(values)
+        lists = np.split(state["values"], state["offsets"][1:-1])
+        for values, tag in zip(lists, state.get("tags", [0] * len(lists)), strict=True):
+            self.add(values, tag)
 
 
 def _with_room(array: np.ndarray, size: int) -> np.ndarray:
@@ -82,22 +95,32 @@ def _with_room(array: np.ndarray, size: int) -> np.ndarray:
 
 
 class TextStore:
-    """A vocabulary that grows as the game prints new words, and the texts seen so far as lists of word ids."""
+    """A vocabulary that grows as the game prints new words, and the texts seen so far as lists of word ids.
 
-    def __init__(self, max_words: int, max_vocabulary: int, vocabulary: Iterable[str] = _RESERVED) -> None:
-        self.max_words, self.max_vocabulary = max_words, max_vocabulary
-        self.word_ids = {word: index for index, word in enumerate(vocabulary)}
+    With an `embedder`, each text's tag is its row there.
+    """
+
+    def __init__(
+        self, max_words: int, max_vocabulary: int, vocabulary: Iterable[str] = (), embedder: Embedder | None = None
+    ) -> None:
+        self.max_words, self.max_vocabulary, self.embedder = max_words, max_vocabulary, embedder
+        self.word_ids = {word: index for index, word in enumerate(vocabulary or _RESERVED)}
         self.texts = Lists()
         self.counts = {"texts_read": 0, "texts_cut": 0, "unknown_words": 0}
         self._read = lru_cache(maxsize=8192)(self._tokenise)
 
     def add(self, text: str) -> int:
-        """Returns the id of `text`. Case and spacing do not tell texts apart."""
+        """Returns the id of `text`. Case and spacing do not tell texts apart, except for an embedder."""
         index, cut, unknown = self._read(text)
         self.counts["texts_read"] += 1
         self.counts["texts_cut"] += cut
         self.counts["unknown_words"] += unknown
         return index
+
+    @property
+    def vector_size(self) -> int:
+        """The size D of the embedder's vectors, or 1 without one."""
+        return self.embedder.vectors().shape[1] if self.embedder else 1
 
     def keep_only(self, texts: np.ndarray) -> np.ndarray:
         """Drops every other text, and returns each old id's new one. The vocabulary stays."""
@@ -106,12 +129,13 @@ class TextStore:
 
     def frozen(self) -> "TextStore":
         """An empty store with this vocabulary and no room for more, so that evaluation leaves training as it was."""
-        return TextStore(self.max_words, len(self.word_ids), self.word_ids)
+        return TextStore(self.max_words, len(self.word_ids), self.word_ids, self.embedder)
 
     def _tokenise(self, text: str) -> tuple[int, bool, int]:
         words = _WORD.findall(text.lower())
         ids = [self._word_id(word) for word in words[: self.max_words]]
-        return self.texts.add(ids), len(words) > self.max_words, ids.count(UNKNOWN)
+        tag = self.embedder.row(text) if self.embedder else 0
+        return self.texts.add(ids, tag), len(words) > self.max_words, ids.count(UNKNOWN)
 
     def _word_id(self, word: str) -> int:
         if len(self.word_ids) < self.max_vocabulary:

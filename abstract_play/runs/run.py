@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,12 @@ class Run:
         self.last_scores: deque[float] = deque(maxlen=100)
         self.unlogged: list[dict[str, float]] = []  # Each update's metrics since the last line.
         self.seconds_to_first_update: float | None = None
+        self.games: dict[str, dict[str, Any]] = {}  # Each one's own scores, if there are several.
         self._earlier_seconds = 0.0
+
+    def track_games(self, names: Sequence[str]) -> None:
+        """Keeps the scores of these games apart as well, by the `game` that each episode is logged with."""
+        self.games = {name: {"episodes": 0, "score_max": None, "score_greedy": None, "last": []} for name in names}
 
     def should_stop(self) -> bool:
         """Whether a signal has come or the time is up. A long step may ask, and end early."""
@@ -39,6 +44,9 @@ class Run:
         self.folder.append("episodes.jsonl", {"env_steps": self.env_steps, "score": score} | fields)
         self.episodes, self.score_max = self.episodes + 1, max(self.score_max, score)
         self.last_scores.append(score)
+        if game := self.games.get(fields.get("game", "")):
+            best = score if game["score_max"] is None else max(game["score_max"], score)
+            game.update(episodes=game["episodes"] + 1, score_max=best, last=[*game["last"][-99:], score])
 
     def log_update(self, metrics: Mapping[str, Any]) -> None:
         """Counts an update, and keeps its metrics for the next line. One that is not finite ends the run."""
@@ -53,17 +61,26 @@ class Run:
         """Writes a line in metrics.jsonl: the counters, the mean metrics since the last line, and `figures`."""
         names = dict.fromkeys(name for metrics in self.unlogged for name in metrics)
         means = {name: float(np.mean([row[name] for row in self.unlogged if name in row])) for name in names}
-        self.folder.append("metrics.jsonl", record := self.counters() | means | figures)
+        self.folder.append("metrics.jsonl", record := dict[str, Any](self.counters() | means | figures))
         self.unlogged = []
+        record |= {
+            f"{name}/{game}": value
+            for game, scores in record.get("games", {}).items()
+            for name, value in scores.items()
+        }
         for track in self.trackers:
             track(self.env_steps, {name: value for name, value in record.items() if isinstance(value, int | float)})
 
     def counters(self) -> dict[str, Any]:
         """The steps, updates, episodes and scores so far, and the wall time over every call."""
         seconds, scores = self._earlier_seconds + time.monotonic() - self.started, self.last_scores
-        counts = {"env_steps": self.env_steps, "updates": self.updates, "seconds": round(seconds, 2)}
-        mean = sum(scores) / len(scores) if scores else None
-        return counts | {"episodes": self.episodes, "score_last100": mean, "score_max": self.score_max}
+        counts: dict[str, Any] = {"env_steps": self.env_steps, "updates": self.updates, "seconds": round(seconds, 2)}
+        counts |= {"episodes": self.episodes, "score_last100": _mean(scores), "score_max": self.score_max}
+        games = {
+            name: {key: game[key] for key in game if key != "last"} | {"score_last100": _mean(game["last"])}
+            for name, game in self.games.items()
+        }
+        return counts | ({"games": games} if games else {})
 
     def diverged(self, what: str) -> UserError:
         """The error to raise when `what` is no longer finite."""
@@ -74,10 +91,15 @@ class Run:
 
     def state_dict(self) -> dict[str, Any]:
         """The counters, and the metrics that await a line."""
-        return self.counters() | {"last_scores": list(self.last_scores), "unlogged": list(self.unlogged)}
+        return self.counters() | {"last_scores": list(self.last_scores), "unlogged": self.unlogged, "games": self.games}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Takes up a state that `state_dict` gave."""
         self.env_steps, self.updates, self.episodes = state["env_steps"], state["updates"], state["episodes"]
         self.score_max, self.last_scores = state["score_max"], deque(state["last_scores"], 100)
         self.unlogged, self._earlier_seconds = state["unlogged"], state["seconds"]
+        self.games = state.get("games", {})
+
+
+def _mean(scores: Sequence[float]) -> float | None:
+    return sum(scores) / len(scores) if scores else None

@@ -22,7 +22,7 @@ from abstract_play.support.printing import prepare_program
 from abstract_play.support.workers import Child, usable_cores
 
 # Several processes share the cores, or an accelerator's memory.
-_SHARING = {"PJRT_NPROC": "1", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+_SHARING = {"PJRT_NPROC": "1", "OMP_NUM_THREADS": "1", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 def train_in_processes(

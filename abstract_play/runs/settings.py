@@ -144,9 +144,10 @@ class Settings:
 
     def check_folder(self) -> None:
         """Refuses a planned run's folder if it holds another run, or other files."""
-        if not (folder := self.folder).describes_a_run():
+        folder, problem = self.folder, self.problem()
+        if not folder.describes_a_run():
             return folder.check_unused()
-        before, now, problem = self.stored_in(folder).to_json(), self.to_json(), self.problem()
+        before, now = self.stored_in(folder).to_json(), self.to_json()
         for name in [*self.variant(), *now]:  # A preset comes before the settings that follow from it.
             if name not in self.PER_CALL and now.get(name) != before.get(name):
                 raise folder.holds_another_run(f"its {name} is {before[name]}, not {now[name]}")

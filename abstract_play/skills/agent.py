@@ -25,13 +25,13 @@ def skill_prior(config: SkillSettings) -> SkillPrior:
 
 def stored_replay(config: SkillSettings, saved: dict[str, Any]) -> Replay:
     """The replay in a `SkillAgent`'s state."""
-    replay = Replay(config.replay_size, config.best_share, skill_prior(config).size)
+    replay = Replay(config.replay_size, config.best_share, skill_prior(config).size, len(config.games))
     replay.load_state_dict(saved["actor"]["replay"])
     return replay
 
 
 class SkillAgent(QLearner):
-    """The agent of the presets `paper`, `released` and `drrn`."""
+    """The agent of the presets `paper`, `released`, `drrn` and `inv-dy`."""
 
     def __init__(self, config: SkillSettings, run: Run, pool: GamePool) -> None:
         super().__init__(config, run, pool, skill_prior(config))
@@ -40,12 +40,14 @@ class SkillAgent(QLearner):
     def model_for(config: SkillSettings) -> Model:
         """The networks and losses. Runs that differ only in their seed, budget or folder get equal models."""
         size, discrete, _ = skill_prior(config)
-        network = SkillNetwork(config.embedding_size, config.hidden_size, config.dtype, size, discrete_skills=discrete)
-        neutral = {name: getattr(SkillSettings, name) for name in config.PER_CALL | {"seed", "epsilon_steps"}}
+        sizes = config.embedding_size, config.hidden_size, config.dtype, size
+        network = SkillNetwork(*sizes, encoder=config.encoder, discrete_skills=discrete)
+        neutral = {
+            name: getattr(SkillSettings, name) for name in config.PER_CALL | {"seed", "epsilon_steps", "init_from"}
+        }
+        objective, weights = Objective(replace(config, **neutral)), (*config.weights.items(),)
         optimiser = config.learning_rate or 0, config.max_gradient_norm, config.max_vocabulary
-        return Model(
-            network, Transitions, Objective(replace(config, **neutral)), (*config.weights.items(),), *optimiser
-        )
+        return Model(network, Transitions, objective, weights, *optimiser, spells_actions=bool(config.inverse_bonus))
 
     @staticmethod
     def stored_policy(

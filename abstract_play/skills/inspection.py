@@ -1,4 +1,4 @@
-"""Looks inside a trained agent, on its own replay."""
+"""Looks inside a trained agent, on its own replay. A run with a Flax module of your own needs it as `encoder`."""
 
 import os
 from collections.abc import Callable
@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from abstract_play.dqn.batches import DECODER_OF, analysis_batch
+from abstract_play.dqn.batches import DECODER_OF, Layout, analysis_batch
+from abstract_play.dqn.encoder_choice import kind_of
 from abstract_play.dqn.replay import Memory, Transitions
 from abstract_play.dqn.update import grown
 from abstract_play.nn.cpu import choose_kernel
@@ -29,13 +30,14 @@ _MOST_WORDS = 30
 
 
 class _Trained:
-    def __init__(self, run: str | os.PathLike[str]) -> None:
+    def __init__(self, run: str | os.PathLike[str], encoder: Any) -> None:
         stored, saved = RunFolder(run).settings_of(SkillSettings.AGENT), saved_agent(RunFolder(run))
         if "archive" in saved["actor"]:
             raise UserError(f"{run} is a run of `explore`, which has no skills, decoders or replay to look into.")
-        self.config = config = SkillSettings(**{name: stored[name] for name in stored.keys() & vars(SkillSettings())})
+        config = SkillSettings(**{name: stored[name] for name in stored.keys() & vars(SkillSettings())})
+        self.config = config = config.with_encoder(encoder, is_used=kind_of(config.encoder) == "module")
         self.model, self.replay = SkillAgent.model_for(config), stored_replay(config, saved)
-        self.memory = Memory.from_state_dict(saved["actor"]["memory"], config.max_words, config.max_vocabulary)
+        self.memory = Memory.from_state_dict(saved["actor"]["memory"], config)
         state, words = LearnerState(**saved["learner"]["state"]), len(self.memory.store.word_ids)
         self.params = grown(state, self.model, config.seed, words).params
 
@@ -43,22 +45,27 @@ class _Trained:
         rows = np.random.default_rng(0).permutation(min(self.replay.recent_added, self.replay.recent_size))
         drawn = self.replay.table.take(rows[: checked("count", count, int, {})])
         apply = jax.jit(lambda params, batch: function(Features(self.model.bind(params), self.config, batch, [])))
-        return drawn, jax.device_get(apply(self.params, analysis_batch(choose_kernel("auto"), self.memory, drawn, [])))
+        return drawn, jax.device_get(
+            apply(
+                self.params,
+                analysis_batch(choose_kernel("auto"), self.memory, drawn, Layout(self.model.layout.encoder)),
+            )
+        )
 
 
-def representations(run: str | os.PathLike[str], count: int = 1000) -> dict[str, np.ndarray]:
+def representations(run: str | os.PathLike[str], count: int = 1000, encoder: Any = None) -> dict[str, np.ndarray]:
     """The `skill` [N, Z], `difference` s' - s [N, H] and `state` [N, H] of up to `count` recent transitions."""
 
     def read(features: Features) -> dict[str, Array]:
         return {"skill": features.skill, "difference": features.next_state - features.state, "state": features.state}
 
-    return _Trained(run).on_recent_transitions(count, read)[1]
+    return _Trained(run, encoder).on_recent_transitions(count, read)[1]
 
 
-def decodings(run: str | os.PathLike[str], count: int = 8) -> list[dict[str, str]]:
+def decodings(run: str | os.PathLike[str], count: int = 8, encoder: Any = None) -> list[dict[str, str]]:
     """The `command` and `reply` of some transitions, and under each decoding term's name its likeliest words."""
-    trained = _Trained(run)
-    store, terms = trained.memory.store, trained.model.decoding_terms
+    trained = _Trained(run, encoder)
+    store, terms = trained.memory.store, trained.model.layout.terms
     vocabulary = list(store.word_ids)
 
     def write(features: Features) -> dict[str, Array]:
@@ -82,13 +89,15 @@ def decodings(run: str | os.PathLike[str], count: int = 8) -> list[dict[str, str
     ]
 
 
-def skill_influence(run: str | os.PathLike[str], count: int = 500, skills: int = 16) -> dict[str, float]:
+def skill_influence(
+    run: str | os.PathLike[str], count: int = 500, skills: int = 16, encoder: Any = None
+) -> dict[str, float]:
     """How much z matters, over recent states that offer a choice, each under the same `skills` draws.
 
     `disagreement` is the chance that two skills choose different commands. `share_of_variance` is the part of the
     variance of the commands' advantages that comes from the skill.
     """
-    trained = _Trained(run)
+    trained = _Trained(run, encoder)
     drawn = skill_prior(trained.config).draw(
         np.random.default_rng(0), checked("skills", skills, int, {"skills": (2, 1000)})
     )

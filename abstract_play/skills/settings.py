@@ -4,11 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from abstract_play.dqn.encoder_choice import kind_of
 from abstract_play.dqn.settings import QSettings
 from abstract_play.skills.extra_losses import checked_losses
 from abstract_play.support.errors import UserError
 
 _SKILL_TERMS = {"bottleneck": ("informativeness", "distinguishability"), "infonce": ("infonce",), "diayn": ("diayn",)}
+_DECODING_TERMS = ("inverse", "recovery", "forward")
 _READ_BY_TERMS = {
     "q": "q_error discount",
     "informativeness": "redundancy normalise",
@@ -19,7 +21,33 @@ _READ_BY_TERMS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class SkillSettings(QSettings):
+class RewardSettings(QSettings):
+    """Intrinsic rewards. They enter the Q loss, and never a score. `explore` reads none of these."""
+
+    diayn_bonus: float | None = None
+    """Weight of DIAYN's log q(z | s') - log p(z): 1 where its loss is on."""
+    inverse_bonus: float | None = None
+    """Weight of each transition's inverse-dynamics loss: 1 for inv-dy."""
+    intrinsic_rewards: Any = ()
+    """Bonuses of your own, each with its weight, as in {surprise: 0.1}. Each is a function of `Features`."""
+
+    RANGES: ClassVar = QSettings.RANGES | dict.fromkeys(("diayn_bonus", "inverse_bonus"), (0, math.inf))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        rewards = checked_losses(self.intrinsic_rewards, ("diayn", "inverse"), "intrinsic_rewards")
+        object.__setattr__(self, "intrinsic_rewards", rewards)
+
+    @property
+    def bonuses(self) -> dict[str, float]:
+        """The weight of each intrinsic reward that is on, in resolved settings."""
+        built_in = {"diayn": self.diayn_bonus, "inverse": self.inverse_bonus}
+        users = {reward.name: reward.weight for reward in self.intrinsic_rewards}
+        return {name: weight for name, weight in built_in.items() if weight} | users
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkillSettings(RewardSettings):
     """The skills, and the terms of the loss. `explore` reads none of these."""
 
     skills: Literal["continuous", "discrete", "none"] | None = None
@@ -47,7 +75,7 @@ class SkillSettings(QSettings):
     infonce_weight: float | None = None
     """Weight of the InfoNCE loss between skills and trajectories."""
     diayn_weight: float | None = None
-    """Weight of DIAYN's discriminator loss. Above 0, DIAYN's bonus is also added to the reward."""
+    """Weight of DIAYN's discriminator loss."""
     extra_losses: Any = ()
     """Losses of your own, each with its weight, as in {smoothness: 0.1}. Each is a function of `Features`."""
     redundancy: float = 0.005
@@ -60,7 +88,7 @@ class SkillSettings(QSettings):
     """Average Eq. 7-9 over words, as the authors' code does, or over transitions (whole texts)."""
 
     AGENT = "skills"
-    RANGES: ClassVar = QSettings.RANGES | {"skill_size": (1, 8192), "redundancy": (0, math.inf)}
+    RANGES: ClassVar = RewardSettings.RANGES | {"skill_size": (1, 8192), "redundancy": (0, math.inf)}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,7 +115,8 @@ class SkillSettings(QSettings):
         for name in () if has_skills else weights:
             if getattr(self, name):
                 raise UserError(f"{name} needs skills: set skills to continuous or discrete")
-        return weights
+        diayn = weights["diayn_weight"] if self.diayn_weight is None else self.diayn_weight
+        return weights | {"diayn_bonus": float(diayn > 0)}
 
     def idle_settings(self) -> dict[str, str]:
         """The settings that the way of acting, the skills and the active losses leave without effect."""
@@ -97,13 +126,22 @@ class SkillSettings(QSettings):
             (self.final_epsilon == 1, "with final_epsilon=1", "epsilon_steps"),
             (self.skills == "none", "with skills=none", "skill_size skill_steps skill_objective"),
         ]
-        if not self.extra_losses:  # One of those may read any of these, through `features`.
+        rules += [
+            ("q" not in self.weights, "without the q loss", "diayn_bonus inverse_bonus intrinsic_rewards"),
+            ("diayn" not in self.weights, "without the diayn loss", "diayn_bonus"),
+        ]
+        if not (self.extra_losses or self.intrinsic_rewards):  # One of those may read any of these, through `features`.
             rules += [
                 (not self.weights.keys() & terms.split(), f"without the {terms.replace(' ', ' or ')} loss", names)
                 for terms, names in _READ_BY_TERMS.items()
             ]
+            reads_no_words = kind_of(self.encoder) == "frozen" and not self.weights.keys() & _DECODING_TERMS
+            rules += [
+                (reads_no_words, "with a frozen encoder and no decoder", "embedding_size max_words max_vocabulary")
+            ]
         return {name: reason for applies, reason, names in rules if applies for name in names.split()}
 
     def to_json(self) -> dict[str, Any]:
-        """The settings as JSON values, with a label in place of each extra loss."""
-        return super().to_json() | {"extra_losses": {loss.label: loss.weight for loss in self.extra_losses}}
+        """The settings as JSON values, with a label in place of each of the user's functions."""
+        names = ("extra_losses", "intrinsic_rewards")
+        return super().to_json() | {name: {each.label: each.weight for each in getattr(self, name)} for name in names}

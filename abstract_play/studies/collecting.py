@@ -22,6 +22,30 @@ class _Collected(NamedTuple):
     notes: dict[Path, str]  # on the folders that gave none, or that lie behind a symbolic link
 
 
+class _OneGame(RunFolder):
+    """A run on several games, read as if it were on one of them. Its steps are still those of all."""
+
+    def __init__(self, path: Path, game: str) -> None:
+        super().__init__(path)
+        self._game = game
+
+    def description(self) -> dict[str, Any]:
+        found = super().description()
+        return found | {"game": self._game, "game_sha256": found["games"][self._game]}
+
+    def summary(self) -> dict[str, Any] | None:
+        return (found := super().summary()) and self._narrowed(found)
+
+    def records(self, log: str) -> list[dict[str, Any]]:
+        if log == "episodes.jsonl":
+            return [episode for episode in super().records(log) if episode["game"] == self._game]
+        return list(map(self._narrowed, super().records(log)))
+
+    def _narrowed(self, record: dict[str, Any]) -> dict[str, Any]:
+        scores = record["games"][self._game]
+        return record | scores | {"score_max": scores["score_max"] or 0}
+
+
 def collect(paths: Iterable[str | os.PathLike[str]]) -> _Collected:
     """Reads the results in run folders, in folders above them and in results.jsonl files."""
     found: list[tuple[Result, Path]] = []
@@ -52,13 +76,14 @@ def collect(paths: Iterable[str | os.PathLike[str]]) -> _Collected:
     for steps, peers in results.common_steps(result for result, _ in distinct.values()):
         for result, source in (distinct[peer.identity] for peer in peers):
             if source.is_dir() and result.summary["env_steps"] > steps:
-                result.earlier.append(_summary_from_logs(RunFolder(source), steps))
+                folder = _OneGame(source, result.game) if result.other_games else RunFolder(source)
+                result.earlier.append(_summary_from_logs(folder, steps))
     ordered = sorted(distinct.values(), key=lambda pair: (pair[0].game, pair[0].variant, repr(pair[0].identity)))
-    return _Collected([result for result, _ in ordered], [path for _, path in ordered if path.is_dir()], notes)
+    return _Collected([result for result, _ in ordered], [*{path: None for _, path in ordered if path.is_dir()}], notes)
 
 
 def _results_below(root: Path, visited: set[Path], notes: dict[Path, str]) -> Iterator[tuple[Result, Path]]:
-    for folder in _run_folders(root, visited, notes):
+    for folder in (part for whole in _run_folders(root, visited, notes) for part in _by_game(whole)):
         try:
             result = _result_of(folder)
         except (UserError, OSError) as error:
@@ -68,6 +93,13 @@ def _results_below(root: Path, visited: set[Path], notes: dict[Path, str]) -> It
             if folder.path.resolve() != root.resolve() / folder.path.relative_to(root):
                 notes[folder.path] = "Included, through a symbolic link."
             yield result, folder.path
+
+
+def _by_game(folder: RunFolder) -> list[RunFolder]:
+    with suppress(UserError, OSError):  # `_result_of` meets the same error, and reports it.
+        if isinstance(games := folder.description().get("games"), dict):
+            return [_OneGame(folder.path, game) for game in games]
+    return [folder]
 
 
 def _run_folders(root: Path, visited: set[Path], notes: dict[Path, str]) -> Iterator[RunFolder]:
@@ -101,7 +133,7 @@ def _result_of(folder: RunFolder) -> Result | None:
     agent, settings = description["agent"], description["settings"]
     if agent == "hints" and "method" not in settings:
         return None
-    with suppress(UserError):  # Someone else's file of that name. The logs say as much.
+    with suppress(UserError, *UNUSABLE):  # Someone else's file of that name. The logs say as much.
         summary = folder.summary()
     try:
         lines = folder.records("metrics.jsonl")

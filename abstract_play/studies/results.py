@@ -55,6 +55,12 @@ class Result:
         return str(self.summary.get("state", "finished" if self.is_finished else "stopped"))
 
     @property
+    def other_games(self) -> list[str]:
+        """The games that the same agent was trained on, beside this one."""
+        games = self.settings.get("game")
+        return [game for game in games if game != self.game] if isinstance(games, list) else []
+
+    @property
     def overruns(self) -> bool:
         """Whether the agent's steps have no fixed size, so that each seed may pass the budget by another amount."""
         return self.settings.get("preset") == "explore" or self.agent not in _BUILT_IN
@@ -88,12 +94,14 @@ class Result:
         return self._variant_for(self.settings["steps"])
 
     def _variant_for(self, steps: int) -> str:
+        shared = {"games": "+".join(self.settings["game"])} if self.other_games else {}
         if (kind := _BUILT_IN.get(self.agent)) is None:
-            return name_of(self.given or {"agent": self.agent}, without=dict(self.conditions))
+            return name_of((self.given or {"agent": self.agent}) | shared, without=dict(self.conditions))
         known = {setting.name: self.settings[setting.name] for setting in fields(kind) if setting.name in self.settings}
         config = kind(**known | {"steps": steps}).resolved()
         # A stored run may have been given idle settings, and they do not make it a variant.
-        return name_of(config.variant(), without=(*dict(self.conditions), *_NOT_A_VARIANT, *config.idle_settings()))
+        without = (*dict(self.conditions), *_NOT_A_VARIANT, *config.idle_settings())
+        return name_of(config.variant() | shared, without)
 
     @property
     def identity(self) -> tuple:

@@ -91,7 +91,7 @@ def on_one_core(actor: Actor) -> dict[str, Any]:
     (_, model, state), capacities = _start(actor), Capacities()
     drawn = [actor.replay.table.take(rows) for rows in actor.sample(BATCHES)]
     for _ in range(2):  # The first pass settles the capacities.
-        batches = [pack_batch(actor.memory, rows, model.decoding_terms, capacities) for rows in drawn]
+        batches = [pack_batch(actor.memory, rows, model.layout, capacities) for rows in drawn]
     flops = statistics.mean(useful_flops(model, state.params, batch) for batch in batches)
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(cores)})

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from abstract_play.dqn.replay import FIELDS, Memory, Replay, Transitions
-from abstract_play.nn.vocabulary import TextStore
+from abstract_play.dqn.replay import FIELDS, Memory, Replay, Transitions, text_store
 from abstract_play.skills.agent import skill_prior
 
 
@@ -12,7 +11,7 @@ def invented_replay():
 
     def invent(config, seed=0, words=200, longest=30):
         random, config = np.random.default_rng(seed), config.resolved()
-        memory, skills = Memory(TextStore(config.max_words, config.max_vocabulary)), skill_prior(config)
+        memory, skills = Memory(text_store(config)), skill_prior(config)
         replay = Replay(config.replay_size, config.best_share, skills.size)
 
         def phrase(most):

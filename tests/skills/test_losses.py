@@ -75,4 +75,4 @@ def test_imitation_is_the_cross_entropy_over_the_valid_commands():
     network = MagicMock(
         encode=lambda texts: (None, MagicMock()), value=lambda *_: values[:, 0], values=lambda *_: values
     )
-    assert cloning_loss(network, MagicMock(), [])["imitation"] == approx((math.log(4 / 3) + math.log(3)) / 2)
+    assert cloning_loss(network, MagicMock(), [])[0]["imitation"] == approx((math.log(4 / 3) + math.log(3)) / 2)

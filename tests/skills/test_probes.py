@@ -44,6 +44,7 @@ class ProbePool:
         texts, infos = zip(*(view(self.rooms, room) for room in self.places), strict=True)
         info = {"valid_actions": [own["valid_actions"] for own in infos], "score": self.scores.copy()}
         info |= {"moves": self.moves.copy(), "game_seed": [1] * self.count, "halted": [False] * self.count}
+        info["game"] = ["probe"] * self.count
         return {field: [own[field] for own in texts] for field in texts[0]}, info
 
     def step_async(self, commands):

@@ -12,7 +12,7 @@ import pytest
 
 from abstract_play.config import Config
 from abstract_play.dqn import update as learner
-from abstract_play.dqn.batches import decoding_terms, pack_batch, plain_batch
+from abstract_play.dqn.batches import pack_batch, plain_batch
 from abstract_play.nn.capacity import Capacities
 from abstract_play.nn.compiling import compiler_options
 from abstract_play.profiling import useful_flops
@@ -35,7 +35,7 @@ def gradient_of(config):
 def case(invented_replay):
     def build(config, **shape):
         memory, replay = invented_replay(config, **shape)
-        arguments = memory, replay.table.take(np.arange(config.batch_size)), decoding_terms(config.weights)
+        arguments = memory, replay.table.take(np.arange(config.batch_size)), model_for(config).layout
         return (
             learner.initial_state(model_for(config), 0, 512).params,
             pack_batch(*arguments, Capacities()),
@@ -51,7 +51,7 @@ def test_packed_batches_give_the_losses_and_gradients_of_plain_padded_ones(case)
     (values, gradients), (plain_values, plain_gradients) = (
         gradient_of(EVERY_TERM)(params, own) for own in (packed, plain)
     )
-    assert values[1].keys() == TERMS.keys()
+    assert values[1][0].keys() == TERMS.keys()
     chex.assert_trees_all_close(values, plain_values, rtol=1e-4, atol=1e-5)
     for own, expected in zip(*map(jax.tree.leaves, (gradients, plain_gradients)), strict=True):
         assert abs(np.asarray(expected)).max() > 0
@@ -75,8 +75,8 @@ def test_with_zero_weights_each_decoder_guesses_uniformly_among_the_known_words(
     memory, replay = invented_replay(config)
     drawn = replay.table.take(np.arange(24))
     params = jax.tree.map(np.zeros_like, learner.initial_state(model_for(config), 0, 256).params)
-    batch = pack_batch(memory, drawn, decoding_terms(config.weights), Capacities())
-    _, values = jax.jit(partial(learner.loss, model_for(config)))(params, batch)
+    batch = pack_batch(memory, drawn, model_for(config).layout, Capacities())
+    _, (values, _) = jax.jit(partial(learner.loss, model_for(config)))(params, batch)
 
     texts = {"inverse": drawn.action, "recovery": drawn.action, "forward": drawn.next_state}
     for name, ids in texts.items():

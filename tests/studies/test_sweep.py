@@ -10,7 +10,7 @@ import pytest
 
 from abstract_play import Config, UserError, grid, report, sweep
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.settings import story_of
+from abstract_play.games.settings import stories_of
 from abstract_play.runs.folder import RunFolder
 from abstract_play.studies.slurm import SlurmRun
 
@@ -51,7 +51,7 @@ def test_stories_of_one_name_are_different_runs_in_any_order(tmp_path):
     (first,), _ = sweep(configs[:1], root := tmp_path / "runs")
     folders, failures = sweep(configs, root)
     assert not failures and folders[0] == first and first.is_relative_to(root / "story")
-    assert [story_of(RunFolder(own)).sha256 for own in folders] == [find_story(own.game).sha256 for own in configs]
+    assert [stories_of(RunFolder(own))[0].sha256 for own in folders] == [find_story(own.game).sha256 for own in configs]
     assert sweep(configs[::-1], root).folders == folders[::-1] and sweep(configs[2:], root).folders == folders[2:]
 
 

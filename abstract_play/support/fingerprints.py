@@ -37,9 +37,23 @@ def fingerprint(function: FunctionType) -> str:
     return f"{zlib.crc32(repr(_Describer(function).function(function)).encode()):08x}"
 
 
+def class_fingerprint(maker: Any) -> str:
+    """The same for a class, or a `functools.partial` of one."""
+    describer = _Describer(lambda: None)
+    describer.package = getattr(maker, "func", maker).__module__.partition(".")[0]
+    return f"{zlib.crc32(describer.describe(maker, frozenset()).encode()):08x}"
+
+
+def source_fingerprint(function: Any) -> str:
+    """Eight hex digits from a callable's source alone, for one that holds state, such as a pretrained model."""
+    inner = getattr(function, "func", function)
+    code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
+    return f"{zlib.crc32(repr(code and _words_of(code)).encode()):08x}"
+
+
 class _Describer:
-    def __init__(self, root: FunctionType) -> None:
-        self._package = (root.__module__ or "").partition(".")[0]  # The user's own, even if it is installed.
+    def __init__(self, root: Any) -> None:
+        self.package = (root.__module__ or "").partition(".")[0]  # The user's own, even if it is installed.
         self._seen: dict[int, tuple[Any, str]] = {id(root): (root, "itself")}  # Holding a value keeps its id unique.
 
     def function(self, function: FunctionType) -> tuple[list[str], list[str]]:
@@ -55,7 +69,7 @@ class _Describer:
             words = _words_of(code)
             read += self._globals_of(function)
         attributes = frozenset(name for inner in _nested(code) for name in inner.co_names)
-        return words, sorted(f"{name}={self._describe(value, attributes)}" for name, value in read)
+        return words, sorted(f"{name}={self.describe(value, attributes)}" for name, value in read)
 
     def _globals_of(self, function: FunctionType) -> Iterator[tuple[str, Any]]:
         """Less the libraries and what is imported from them by its own name, which the source shows already."""
@@ -73,7 +87,7 @@ class _Describer:
                 if not (is_module or (self._library_name(value) or "").endswith(f".{name}")):
                     yield name, value
 
-    def _describe(self, value: Any, attributes: frozenset[str]) -> str:
+    def describe(self, value: Any, attributes: frozenset[str]) -> str:
         """`attributes` are those that the reading function names, and so may take from a module."""
         if value is None or isinstance(value, int | float | complex | str | bytes):
             return repr(value)
@@ -88,7 +102,7 @@ class _Describer:
 
     def _parts(self, value: Any, attributes: frozenset[str]) -> Any:
         def each(*values: Any) -> list[str]:
-            return [self._describe(inner, attributes) for inner in values]
+            return [self.describe(inner, attributes) for inner in values]
 
         match value:
             case FunctionType():
@@ -142,7 +156,7 @@ class _Describer:
 
     def _is_library(self, module: str | None) -> bool:
         package = (module or "").partition(".")[0]
-        if not package or package in (self._package, "__main__"):
+        if not package or package in (self.package, "__main__"):
             return False
         if package == "abstract_play":  # It may run from a clone.
             return True
