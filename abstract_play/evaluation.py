@@ -85,7 +85,6 @@ def _evaluate(
         with compile_cache(config.compile_cache), TextGame(story.path, **rules) as env:
             policy = load_policy(folder.path, encoder)
             is_seen = story.sha256 in (known["game_sha256"], *known.get("games", {}).values())
-            policy.search_memory = policy.search_memory if is_seen else None
             played = [policy.play([env], seed)[0] for seed in range(episodes)]  # type: ignore[list-item]
         rules["max_moves"] = min(rules["max_moves"], policy.move_limit)
         rules["game_seed"] = "random" if rules["game_seed"] == "random" else played[0]["game_seed"]

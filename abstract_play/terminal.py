@@ -26,12 +26,6 @@ def play(game: str | Path | None, agent: Path | None, actions: Any, game_seed: A
             cleanup.enter_context(compile_cache(config.compile_cache))
             policy = load_policy(agent, encoder)
         env = cleanup.enter_context(TextGame(game, actions or "fast", max_moves=None, game_seed=game_seed))
-        if (
-            policy
-            and policy.search_memory
-            and (env.story.sha256, actions) == (stories_of(folder)[0].sha256, config.actions)
-        ):
-            env.set_memory(policy.search_memory)
         print(f"Type a command{', or nothing for the best-ranked one' if policy else ''}. Ctrl-D leaves.")
 
         observation, info = env.reset()

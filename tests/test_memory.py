@@ -10,7 +10,6 @@ from abstract_play import Config, GamePool
 from abstract_play.dqn import actor
 from abstract_play.dqn.replay import SkillPrior
 from abstract_play.explore import explorer
-from abstract_play.games.actions import memory
 from abstract_play.games.job_pool import JobPool
 
 
@@ -47,18 +46,15 @@ def explored(rounds, workers=0):
             yield agent
 
 
-def test_an_explorers_states_and_contexts_are_flat_and_it_still_wins(monkeypatch):
+def test_an_explorers_states_are_flat_and_it_still_wins(monkeypatch):
     monkeypatch.setattr(explorer, "_MOST_STATES", 20)
-    monkeypatch.setattr(explorer, "_KEPT", (300, 200))
-    monkeypatch.setattr(explorer, "_ENTRIES_BETWEEN_PRUNINGS", 250)
     sizes = defaultdict(list)
     for agent in explored(300):
         sizes["states"].append(
             sum(trajectory.state is not None for trajectory in set(agent.archive.kept_trajectories()))
         )
-        sizes["contexts"].append(sum(bool(memory._CHEAP_TO_REDO.match(key)) for key in agent.pool.rig.memory.entries))
     assert max(sizes["states"]) <= 20 < len(set(agent.archive.kept_trajectories()))
-    assert 500 < max(sizes["contexts"]) <= 750 and agent.best.score == 100
+    assert agent.best.score == 100
 
 
 def test_a_trajectory_without_its_state_leads_to_the_same_episodes(monkeypatch):
@@ -67,8 +63,6 @@ def test_a_trajectory_without_its_state_leads_to_the_same_episodes(monkeypatch):
     assert [agent.statistics() for agent in explored(60)] == expected
 
 
-def test_workers_prune_as_the_pool_does(monkeypatch):
-    monkeypatch.setattr(explorer, "_KEPT", (30, 20))
-    monkeypatch.setattr(explorer, "_ENTRIES_BETWEEN_PRUNINGS", 100)
+def test_workers_learn_what_the_pool_does():
     alone, shared = ([agent.state_dict()["pool"] for agent in explored(40, workers)][-1] for workers in (0, 2))
-    assert alone == shared and alone["entries_kept"]
+    assert alone == shared and alone["memory"]

@@ -8,7 +8,6 @@ import numpy as np
 
 from abstract_play.dqn.learner import Learner
 from abstract_play.dqn.replay import Memory, Situations, SkillPrior
-from abstract_play.games.actions.memory import Memory as SearchMemory
 from abstract_play.games.env import TextGame
 from abstract_play.nn.vocabulary import TextStore
 
@@ -23,7 +22,6 @@ class Policy:
     """
 
     move_limit: float = math.inf  # The moves that it knows how to play.
-    search_memory: SearchMemory | None = None  # What the search must start from, to offer the commands that it knows.
 
     def __init__(self, learner: Learner, stores: Sequence[TextStore], width: int, skills: SkillPrior) -> None:
         self.learner, self.memories = learner, [Memory(store.frozen()) for store in stores]
@@ -55,9 +53,6 @@ class Policy:
     def play(self, games: Sequence[TextGame], seed: int) -> list[dict[str, Any]]:
         """Plays one episode of each game, always taking the command with the highest value."""
         self.reset(seed)
-        for game in games:
-            if self.search_memory:
-                game.set_memory(self.search_memory)
         views = [game.reset(seed=seed) for game in games]
         commands: list[list[str]] = [[] for _ in games]
         playing = {index for index, (_, info) in enumerate(views) if info["valid_actions"]}

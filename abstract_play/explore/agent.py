@@ -15,7 +15,6 @@ from abstract_play.explore.demonstrations import Demonstrations, cloning_loss
 from abstract_play.explore.explorer import Explorer
 from abstract_play.explore.policy import ClonedPolicy
 from abstract_play.explore.settings import ExploreSettings
-from abstract_play.games.actions.memory import Memory as SearchMemory
 from abstract_play.nn.vocabulary import TextStore
 from abstract_play.runs.allocator import release_freed_memory
 
@@ -62,8 +61,7 @@ class GoExplore(TextAgent):
         config: ExploreSettings, saved: dict[str, Any], learner: Learner, store: TextStore
     ) -> Policy | None:
         """The policy of a saved state, or None before its first fit."""
-        (memory := SearchMemory()).commit(saved["learner"]["search_memory"])
-        policy = ClonedPolicy(learner, store, config.num_envs, saved["learner"]["move_limit"], memory)
+        policy = ClonedPolicy(learner, store, config.num_envs, saved["learner"]["move_limit"])
         return None if saved["score_greedy"] is None else policy
 
     @staticmethod

@@ -13,11 +13,10 @@ from abstract_play.explore.explorer import Explorer
 from abstract_play.explore.policy import ClonedPolicy
 from abstract_play.explore.replay_check import ReplayCheck, ReplayChecker
 from abstract_play.explore.trajectories import Trajectory
-from abstract_play.games.actions.memory import Memory as SearchMemory
 from abstract_play.games.env import TextGame
 
 _OTHER_SEEDS = 24  # Further replays when the emulator's seed is random.
-_TRAJECTORIES_TO_TRY, _GAPS_TO_MEND, _FRESH_STARTS = 4, 3, 2
+_TRAJECTORIES_TO_TRY, _FRESH_STARTS = 4, 2
 _SAVED = ("move_limit", "score", "taught", "failures", "explored_at_fit")
 
 
@@ -33,8 +32,6 @@ class BehaviourCloning:
         self._game = TextGame(config.game, **config.rules(max_moves=None))
         self._other_seeds = _OTHER_SEEDS * (config.game_seed == "random")
         self.demonstrations = Demonstrations.zeros((0,))  # Of the latest fit.
-        # The wording of valid commands drifts as the search learns, so a policy keeps the memory of its fit.
-        self._search_memory = SearchMemory()
         self.move_limit = 1
         self.score: int | None = None  # Of a greedy episode.
         self.taught: list[int] | None = None  # The `rank` of the trajectory that was last learnt.
@@ -42,7 +39,6 @@ class BehaviourCloning:
         self.explored_at_fit = 0
         if saved:
             self.demonstrations = Demonstrations(**saved["actor"]["demonstrations"])
-            self._search_memory.commit(saved["learner"]["search_memory"])
             vars(self).update({name: saved["learner"][name] for name in _SAVED})
 
     def demonstrations_due(self) -> int | None:
@@ -53,10 +49,10 @@ class BehaviourCloning:
     def fit(self, should_stop: Callable[[], bool], log: Callable[[dict[str, float]], None]) -> None:
         """Learns the best trajectory, and passes each update's metrics to `log`. A worse policy is not kept."""
         explorer, config, model = self._explorer, self._config, self._learner.model
-        random, search_memory = np.random.default_rng([config.seed, explorer.env_steps]), SearchMemory()
-        trajectory, first, checker = self._check_best(search_memory)
+        random = np.random.default_rng([config.seed, explorer.env_steps])
+        trajectory, first, checker = self._check_best()
         seeds = [explorer.pool.draw_seed(random) for _ in range(self._other_seeds)]
-        checks = [first, *(self._check(checker, seed, search_memory) for seed in seeds)]
+        checks = [first, *(self._check(checker, seed) for seed in seeds)]
         earlier, move_limit = self._learner.host_state(), max(1, *(len(check.demonstrations) for check in checks))
         is_learnt = False
         if demonstrations := [shown for check in checks for shown in check.demonstrations]:
@@ -70,7 +66,7 @@ class BehaviourCloning:
                 fresh = self._fresh(int(random.integers(2**31)), self._learner.vocabulary_capacity)
                 self._learner = self._make_learner(fresh)
             self.demonstrations, is_learnt = fit.examples.table, fit.is_learnt
-        policy = ClonedPolicy(self._learner, self.memory.store, config.num_envs, move_limit, search_memory)
+        policy = ClonedPolicy(self._learner, self.memory.store, config.num_envs, move_limit)
         scores = [policy.play([self._game], seed)[0]["score"] for seed in range(1 + len(seeds) // 8)]
         score, self.explored_at_fit = round(sum(scores) / len(scores)), explorer.steps["exploring"]
         # Under other seeds, chance can keep a policy that has every answer right from the trajectory's score.
@@ -79,40 +75,32 @@ class BehaviourCloning:
         else:
             self.failures += 1
         if self.score is None or score >= self.score:
-            self.move_limit, self.score, self._search_memory = move_limit, score, search_memory
+            self.move_limit, self.score = move_limit, score
         else:
             self._learner = self._make_learner(earlier)
 
     def state_dict(self) -> dict[str, Any]:
         """The `learner` of the agent's state: the weights, and all that the policy and the next fit depend on."""
         counts = {name: getattr(self, name) for name in _SAVED}
-        return self._learner.state_dict() | counts | {"search_memory": self._search_memory.as_facts()}
+        return self._learner.state_dict() | counts
 
-    def _check_best(self, memory: SearchMemory) -> tuple[Trajectory, ReplayCheck, ReplayChecker]:
-        """Fills `memory`. The archive loses the trajectories that cannot be played with valid commands."""
+    def _check_best(self) -> tuple[Trajectory, ReplayCheck, ReplayChecker]:
+        """The archive loses the trajectories that cannot be played with valid commands."""
         explorer = self._explorer
         for _ in range(_TRAJECTORIES_TO_TRY):
             trajectory = explorer.best
             assert trajectory is not None
             checker = ReplayChecker(explorer.pool.rig, explorer.replayer.trail(trajectory))
             explorer.steps["rehearsing"] += trajectory.moves
-            searched: set[int] = set()
-            while True:
-                memory.copy_from(explorer.pool.rig.memory)
-                result = self._check(checker, trajectory.game_seed, memory)
-                if result.score >= trajectory.score or not result.gaps:
-                    return trajectory, result, checker
-                gap = min(result.gaps, key=lambda gap: gap[:2])
-                if gap.moves in searched or len(searched) == _GAPS_TO_MEND:
-                    break
-                searched.add(gap.moves)
-                explorer.search_thoroughly(gap.view)
+            result = self._check(checker, trajectory.game_seed)
+            if result.score >= trajectory.score or not result.gaps:
+                return trajectory, result, checker
+            gap = min(result.gaps)
             explorer.forget(trajectory.game_seed, trajectory.commands[: gap.moves])
         assert trajectory is not None
         return trajectory, result, checker
 
-    def _check(self, checker: ReplayChecker, game_seed: int, memory: SearchMemory) -> ReplayCheck:
-        self._game.set_memory(memory)
+    def _check(self, checker: ReplayChecker, game_seed: int) -> ReplayCheck:
         result = checker.check(self._game, game_seed, self._config.max_moves or 0)
         self._explorer.steps["rehearsing"] += result.steps
         return result

@@ -13,11 +13,8 @@ from abstract_play.explore.room_map import RoomMap
 from abstract_play.explore.settings import ExploreSettings
 from abstract_play.explore.shortening import Replayer, Waypoint
 from abstract_play.explore.trajectories import StoredState, Trajectory, trajectories_as_arrays, trajectories_from_arrays
-from abstract_play.games.actions.memory import Memory
-from abstract_play.games.actions.search import FastSearch
 from abstract_play.games.job_pool import JobPool
 from abstract_play.games.lookahead import Outlook
-from abstract_play.games.machine.game import View
 from abstract_play.games.shard import Job, Result
 from abstract_play.games.state import GameState
 
@@ -26,9 +23,6 @@ _SHORTENING_SHARE = 0.5  # Of all steps, at most.
 _LONG = 40  # Moves beyond its settled ones at which a trajectory is shortened before it is used.
 _MOST_FOR_ONE_SHORTENING = 20_000
 _MOST_STATES = 2048  # Trajectories that keep their state, at 6 KB each. A replay rebuilds an older one's.
-# An explorer meets new contexts for as long as it runs, and seldom an old one, so it prunes the search's memory.
-# Entries with labels last longer, because a trajectory fails its replay check if the offers along it change.
-_KEPT, _ENTRIES_BETWEEN_PRUNINGS = (100_000, 150_000), 25_000
 
 
 @dataclass
@@ -64,7 +58,7 @@ class Explorer:
         self.replayer = Replayer(pool.rig.game, bool(config.restore))
         self.best: Trajectory | None = None
         self.steps = dict.fromkeys(("exploring", "returning", "shortening", "rehearsing"), 0)
-        self.rounds = self.dropped = self._entries_kept = 0
+        self.rounds = self.dropped = 0
         self._rollouts: list[Rollout | None] = [None] * config.num_envs
         self._with_state: deque[Trajectory] = deque()
         self._base = np.frombuffer(pool.rig.game.story.data, np.uint8, pool.rig.game.story.static)
@@ -84,9 +78,6 @@ class Explorer:
             self._shortened(self.best, keep_things=False)
         rollouts = [rollout or self._begin() for rollout in self._rollouts]
         results = self.pool.run([self._job(env, rollout) for env, rollout in enumerate(rollouts)])
-        if len(self.pool.rig.memory.entries) > self._entries_kept + _ENTRIES_BETWEEN_PRUNINGS:
-            self.pool.change_memory(Memory.prune, *_KEPT)
-            self._entries_kept = len(self.pool.rig.memory.entries)
         ended = []
         for env, (rollout, result) in enumerate(zip(rollouts, results, strict=True)):
             goes_on = self._arrive(rollout, result)
@@ -106,12 +97,6 @@ class Explorer:
         self.best = max(
             self.archive.kept_trajectories(), key=lambda trajectory: trajectory.rank, default=Trajectory(game_seed)
         )
-
-    def search_thoroughly(self, view: View) -> None:
-        """Tries every command in a state, to correct what the search wrongly trusts."""
-        if isinstance(self.pool.rig.search, FastSearch):
-            self.pool.rig.search(view, thorough=True)
-        self.pool.change_memory(Memory.commit, self.pool.rig.memory.take_pending())
 
     def odds(self, rollout: Rollout, result: Result, outlook: Outlook, situation: np.ndarray) -> np.ndarray:
         """The odds [A] of choosing each valid command."""
@@ -133,7 +118,7 @@ class Explorer:
         trajectories = list(dict.fromkeys([*self.archive.kept_trajectories(), *best, *walking]))
         numbers = {trajectory: number for number, trajectory in enumerate(trajectories)}
         return {
-            "pool": self.pool.state_dict() | {"entries_kept": self._entries_kept},
+            "pool": self.pool.state_dict(),
             "random": self.random.bit_generator.state,
             "trajectories": trajectories_as_arrays(trajectories),
             "archive": self.archive.state_dict(numbers),
@@ -155,7 +140,6 @@ class Explorer:
         self.best = next((trajectories[number] for number in state["best"]), None)
         self._rollouts = [saved and Rollout.from_json(saved, trajectories) for saved in state["rollouts"]]
         self.steps, self.rounds, self.dropped = state["steps"], state["rounds"], state["dropped"]
-        self._entries_kept = state["pool"]["entries_kept"]
 
     def _begin(self) -> Rollout:
         if not self.archive.cells:

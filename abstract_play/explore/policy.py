@@ -8,7 +8,6 @@ import numpy as np
 from abstract_play.dqn.learner import Learner
 from abstract_play.dqn.policy import Policy, View
 from abstract_play.dqn.replay import SkillPrior
-from abstract_play.games.actions.memory import Memory as SearchMemory
 from abstract_play.nn.vocabulary import TextStore
 
 
@@ -34,9 +33,9 @@ class History:
 class ClonedPolicy(Policy):
     """Plays one game, for as many moves as it was shown, and reads its `History` with each state."""
 
-    def __init__(self, learner: Learner, store: TextStore, width: int, move_limit: int, memory: SearchMemory) -> None:
+    def __init__(self, learner: Learner, store: TextStore, width: int, move_limit: int) -> None:
         super().__init__(learner, [store], width, SkillPrior())
-        self.move_limit, self.search_memory = move_limit, memory
+        self.move_limit = move_limit
 
     def reset(self, seed: int) -> None:
         """Starts an episode, with no history."""

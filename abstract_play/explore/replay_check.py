@@ -26,7 +26,6 @@ class Gap(NamedTuple):
 
     is_bridged: bool  # another had the same effect and drew the same random numbers
     moves: int  # of the trajectory, up to and with that command
-    view: View
 
 
 class ReplayCheck(NamedTuple):
@@ -68,7 +67,7 @@ class ReplayChecker:
                     return ReplayCheck(demonstrations[:length], best, len(demonstrations), gaps)
                 choice, is_exact = self._like(state.view, leg, offered)
                 if choice != leg.command and not attempt:
-                    gaps.append(Gap(is_exact, moves, state.view))
+                    gaps.append(Gap(is_exact, moves))
                 if choice is None and leg.moves:  # The way is barred: go on with the last effort, or give it time.
                     choice = next((command for command in (effort, "wait") if command in offered), None)
                 if choice is None:

@@ -10,7 +10,6 @@ import gymnasium
 from numpy.random import Generator
 
 from abstract_play.games import episode
-from abstract_play.games.actions.memory import Memory
 from abstract_play.games.catalogue import portable_name
 from abstract_play.games.commands import typable
 from abstract_play.games.episode import ActionSet, Episode, GameWithSearch
@@ -98,13 +97,13 @@ class TextGame(gymnasium.Env[Observation, str]):
         with self._game.lock:
             self._episode.start(settings.draw_seed(self.np_random))
             self._transcript.begin(self._episode.state.view.text)
-            return self._observe()
+            return self._episode.observe()
 
     def step(self, action: str) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Plays any text, as `commands.typable` reads it. The reward is the change of the score."""
         with self._game.lock:
             reward = self._episode.advance(command := typable(action))
-            observation, info = self._observe()
+            observation, info = self._episode.observe()
         self._transcript.add(command, observation["text"])
         return observation, reward, self._episode.state.terminated, self._episode.truncated, info
 
@@ -116,9 +115,7 @@ class TextGame(gymnasium.Env[Observation, str]):
                 actions, GameWithSearch(rig.game, actions)
             )
         with self._game.lock:
-            commands = self._episode.commands(rig)
-            rig.memory.commit(rig.memory.take_pending())
-        return commands
+            return self._episode.commands(rig)
 
     def render(self) -> Any:
         """The transcript since the last `reset` or `set_state`, if `render_mode` is "ansi"."""
@@ -133,35 +130,28 @@ class TextGame(gymnasium.Env[Observation, str]):
         with self._game.lock:
             self._episode.restore(state)
             self._transcript.begin(state.view.text)
-            return self._observe()
-
-    def set_memory(self, memory: Memory) -> None:
-        """Lets the search for valid commands go on from a copy of what another has learnt about this game."""
-        self._rig.memory.copy_from(memory)
+            return self._episode.observe()
 
     def __getstate__(self) -> dict[str, Any]:
-        rigs = {rig.actions: rig.memory.copy() for rig in (self._rig, *self._other_rigs.values())}
         plain = {name: value for name, value in vars(self).items() if name not in ("_game", "_rig", "_episode")}
-        return plain | {"story": portable_name(self.story), "_other_rigs": rigs, "_state": self._episode._state}
+        return plain | {
+            "story": portable_name(self.story),
+            "_other_rigs": {},
+            "_rig": self._rig.actions,
+            "_state": self._episode._state,
+        }
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        game = stored.pop("_game", None) or Game(playable_story(stored["story"]))
-        rig, *others = (GameWithSearch(game, *parts) for parts in stored["_other_rigs"].items())
+        rig = stored.pop("_shared", None) or GameWithSearch(Game(playable_story(stored["story"])), stored["_rig"])
         resumed = Episode(rig, stored["_settings"].max_moves)
         if state := stored.pop("_state"):
             resumed.restore(state)
-        vars(self).update(stored, story=game.file, _game=game, _rig=rig, _episode=resumed)
-        self._other_rigs = {str(other.actions): other for other in others}
+        vars(self).update(stored, story=rig.game.file, _game=rig.game, _rig=rig, _episode=resumed)
 
     def __deepcopy__(self, memo: dict) -> Self:
         """The copy shares the story's tables and machines, and nothing that changes."""
         stored, twin = self.__getstate__(), object.__new__(type(self))
         memo[id(self)] = twin
-        shared = {name: stored.pop(name) for name in ("_state", "_other_rigs", "observation_space")}
-        twin.__setstate__(copy.deepcopy(stored, memo) | shared | {"_game": self._game})
+        shared = {name: stored.pop(name) for name in ("_state", "observation_space")}
+        twin.__setstate__(copy.deepcopy(stored, memo) | shared | {"_shared": self._rig})
         return twin
-
-    def _observe(self) -> tuple[Observation, dict[str, Any]]:
-        observed, memory = self._episode.observe(), self._rig.memory
-        memory.commit(memory.take_pending())
-        return observed

@@ -5,18 +5,18 @@ from functools import cached_property
 from typing import Any, Literal
 
 from abstract_play.games.actions.extended import ExtendedSearch
-from abstract_play.games.actions.memory import Memory
 from abstract_play.games.actions.reference import JerichoSearch
 from abstract_play.games.actions.search import FastSearch
 from abstract_play.games.lookahead import OneStepLookahead
 from abstract_play.games.machine.emulator import HALTED_TEXT
 from abstract_play.games.machine.game import Game, View
 from abstract_play.games.machine.interpreter import Reply
+from abstract_play.games.memory import Memory
 from abstract_play.games.state import GameState
 from abstract_play.support.errors import UserError
 
 ActionSet = Literal["fast", "extended", "jericho"]
-_SEARCHES: dict[str, Callable[[Game, Memory], Callable[[View], tuple[str, ...]]]] = {
+_SEARCHES: dict[str, Callable[[Game], Callable[[View], tuple[str, ...]]]] = {
     "fast": FastSearch,
     "extended": ExtendedSearch,
     "jericho": JerichoSearch,
@@ -35,21 +35,21 @@ def require_score(game: Game) -> None:
 class GameWithSearch:
     """A game with the search for one action set, or with None for no search, shared by the episodes of one process."""
 
-    def __init__(self, game: Game, actions: ActionSet | None, memory: Memory | None = None) -> None:
+    def __init__(self, game: Game, actions: ActionSet | None) -> None:
         if actions is not None and actions not in _SEARCHES:
             raise UserError(f"actions is one of {', '.join(_SEARCHES)} or None, not {actions!r}.")
-        self.game, self.actions, self.memory = game, actions, memory or Memory()
+        self.game, self.actions, self.memory = game, actions, Memory()
         if actions == "jericho":
             _ = self.search  # It can refuse, and should do so now.
 
     @cached_property
     def search(self) -> Callable[[View], tuple[str, ...]]:
         """The function from a state to its valid commands."""
-        return _SEARCHES[self.actions or "fast"](self.game, self.memory)
+        return _SEARCHES[self.actions or "fast"](self.game)
 
     @cached_property
     def lookahead(self) -> OneStepLookahead:
-        """The one-step lookahead, which shares the search's memory."""
+        """The one-step lookahead, which keeps what it learns in `memory`."""
         return OneStepLookahead(self.game, self.memory)
 
 

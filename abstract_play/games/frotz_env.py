@@ -78,7 +78,7 @@ class FrotzEnv(jericho.FrotzEnv):
         super().set_state(state)
 
     def copy(self) -> Self:
-        """An environment in the same state. The two share what the search learns."""
+        """An environment in the same state. The two share one search."""
         with warnings.catch_warnings(action="ignore", category=jericho.UnsupportedGameWarning):
             twin = type(self)(self.story_file.decode(), self._seed)
         twin._search = self._search
@@ -94,5 +94,4 @@ class FrotzEnv(jericho.FrotzEnv):
         rig, text = self._search.rig, self.frotz_lib.get_narrative_text().decode("latin-1")
         with rig.game.lock:
             commands = rig.search(rig.game.view(rig.game.judge(Reply(self._frotz.snapshot(), text), 0)))
-            rig.memory.commit(rig.memory.take_pending())
         return list(commands)

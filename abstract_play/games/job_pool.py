@@ -1,4 +1,4 @@
-"""Spreads jobs on many episodes over worker processes, which share what their searches learn."""
+"""Spreads jobs on many episodes over worker processes."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -7,9 +7,10 @@ from typing import Any
 from numpy.random import Generator
 
 from abstract_play.games import episode
-from abstract_play.games.actions.memory import Memory
 from abstract_play.games.env import EpisodeSettings, GameSeed
 from abstract_play.games.episode import ActionSet
+from abstract_play.games.lookahead import KINDS_OF_FACT
+from abstract_play.games.memory import Memory
 from abstract_play.games.shard import Job, Result, Shard
 from abstract_play.games.startup_check import playable_story
 from abstract_play.support.errors import UserError
@@ -41,7 +42,7 @@ class JobPool:
             raise UserError(f"A pool of {num_envs} environments takes 1 to {num_envs} games, not {len(games)}.")
         self.stories = [playable_story(name) for name in games]
         self._local = Shard(self.stories, actions, max_moves)
-        # This checks the settings before any worker starts. Their memories are the ones that the workers copy.
+        # This checks the settings before any worker starts. The workers copy the first one's memory.
         self.rigs = [self._local.rig(number) for number in range(len(games))]
         self.rig = self.rigs[0]
         for rig in self.rigs if require_score else ():
@@ -72,8 +73,7 @@ class JobPool:
         except BaseException:
             # After an interrupt, a late reply would pass for the next step's. Only new episodes can go on from here.
             self.replays.clear()
-            for rig in self.rigs:
-                rig.memory.take_pending()
+            self.rig.memory.take_pending()
             self.workers.close()
             raise
         results = [next(shares[job.env % len(shares)]) for job in jobs]
@@ -83,7 +83,7 @@ class JobPool:
             self.faults["halted_episodes"] += bool(ending and ending[1]["halted"])
             self.faults["halted_probes"] += result.halted_probes
             if result.facts:
-                self.change_memory(Memory.commit, result.facts, game=job.env % len(self.rigs))
+                self._change_memory(Memory.commit, result.facts)
         return results
 
     def run(self, jobs: list[Job]) -> list[Result]:
@@ -91,21 +91,19 @@ class JobPool:
         self.start(jobs)
         return self.collect()
 
-    def change_memory(self, method: Callable[..., None], *arguments: Any, game: int = 0) -> None:
-        """Calls a method of one game's search `Memory` here, and in each worker before its next job."""
-        method(self.rigs[game].memory, *arguments)
-        self._unsent.append((game, method, *arguments))
+    def _change_memory(self, method: Callable[..., None], *arguments: Any) -> None:
+        """Calls a method of the lookahead's `Memory` here, and in each worker before its next job."""
+        method(self.rig.memory, *arguments)
+        self._unsent.append((method, *arguments))
 
     def state_dict(self) -> dict[str, Any]:
-        """The searches' memories and the counts of faults. The caller knows the episodes."""
-        first, *others = (rig.memory.as_facts() for rig in self.rigs)
-        return {"memory": first, "other_memories": others, "faults": dict(self.faults)}
+        """The lookahead's memory and the counts of faults. The caller knows the episodes."""
+        return {"memory": self.rig.memory.as_facts(), "faults": dict(self.faults)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Takes up a state that `state_dict` gave."""
-        for game, facts in enumerate([state["memory"], *state.get("other_memories", ())]):
-            self.change_memory(Memory.clear, game=game)
-            self.change_memory(Memory.commit, facts, game=game)
+        """Takes up a state that `state_dict` gave. Format 1 also has a search's facts there."""
+        self._change_memory(Memory.clear)
+        self._change_memory(Memory.commit, [fact for fact in state["memory"] if fact[0].startswith(KINDS_OF_FACT)])
         self.faults.update(state["faults"])
 
     def close(self) -> None:
@@ -138,7 +136,7 @@ class JobPool:
         while True:
             call, results = self.workers.replace(number), {}
             self.faults["replaced_workers"] += 1
-            call(Shard.run, [(game, Memory.commit, rig.memory.as_facts()) for game, rig in enumerate(self.rigs)], [])
+            call(Shard.run, [(Memory.commit, self.rig.memory.as_facts())], [])
             for env, job in jobs.items():
                 if (replies := call(Shard.run, [], [job])) is None:
                     break

@@ -8,10 +8,12 @@ from zlib import crc32
 
 import numpy as np
 
-from abstract_play.games.actions.memory import Memory
-from abstract_play.games.actions.variables import changed_bytes
+from abstract_play.games.actions.variables import SCRATCH_AFTER, changed_bytes
 from abstract_play.games.machine.game import Game, View
+from abstract_play.games.machine.grammar import WAYS
+from abstract_play.games.memory import Memory
 
+KINDS_OF_FACT = ("dull ", "scratch", "variables")  # How the keys of its memory begin.
 _SECOND_LOOKS = 0.1  # Share of the commands known to be dull that are tried all the same.
 
 
@@ -87,6 +89,10 @@ class OneStepLookahead:
                 quiet = changed_bytes(game.sandbox.watched & ~game.world_mask, np.frombuffer(ram, np.uint8), after)
                 if quiet:
                     memory.add("variables", *map(str, quiet))
+                # Moves through a maze change one variable in many ways, and yet it is not scratch.
+                for at in () if command in WAYS else quiet:
+                    is_global = 0 <= at - game.story.globals < 480
+                    memory.vote("scratch", str(at), f"{crc32(reply.encode() * is_global, after[at]):x}", SCRATCH_AFTER)
             theirs = self._features(after, variables)
             preview = Preview(game.room(after), reward, ends, theirs - features, features - theirs)
             if preview[:3] == (room, 0, False) and _only_puts_down(preview, room, features):

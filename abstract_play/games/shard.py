@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from abstract_play.games.actions.memory import Fact, Memory
 from abstract_play.games.episode import ActionSet, Episode, GameWithSearch
 from abstract_play.games.lookahead import Outlook
 from abstract_play.games.machine.game import Game
 from abstract_play.games.machine.story import StoryFile
+from abstract_play.games.memory import Fact
 from abstract_play.games.state import GameState
 
 
@@ -23,7 +23,7 @@ class Job(NamedTuple):
     halt: bool = False  # or give it up, as it kills the worker,
     next_seed: int = 0  # and if that ends the episode, start the next with this seed.
     observe: bool = True  # False asks for the state in place of an observation
-    look_ahead: bool = False  # True adds the state and its outlook, and starts no next episode
+    look_ahead: bool = False  # True adds the state and its outlook, and starts no next episode. For a pool of one game
 
 
 class Result(NamedTuple):
@@ -43,18 +43,18 @@ class Shard:
     """Some of a pool's episodes. Environment `i` plays story `i` modulo their number, and shares its search."""
 
     def __init__(self, stories: Sequence[StoryFile], actions: ActionSet | None, max_moves: int | None) -> None:
-        self.memories, self._max_moves = [Memory() for _ in stories], max_moves
-        self.rig = cache(lambda game: GameWithSearch(Game(stories[game]), actions, self.memories[game]))
+        self._count, self._max_moves = len(stories), max_moves
+        self.rig = cache(lambda game: GameWithSearch(Game(stories[game]), actions))
         self._episodes: dict[int, Episode] = {}
 
     def run(self, changes: Sequence[tuple], jobs: Sequence[Job]) -> list[Result]:
-        """Applies `changes` to the searches' memories, each a game, a method and its arguments. Then does the jobs."""
-        for game, method, *arguments in changes:
-            method(self.memories[game], *arguments)
+        """Applies `changes` to the first game's memory, each a method and its arguments. Then does the jobs."""
+        for method, *arguments in changes:
+            method(self.rig(0).memory, *arguments)
         return list(map(self._run, jobs))
 
     def _run(self, job: Job) -> Result:
-        rig = self.rig(job.env % len(self.memories))
+        rig = self.rig(job.env % self._count)
         if job.env not in self._episodes:
             self._episodes[job.env] = Episode(rig, self._max_moves)
         episode, game = self._episodes[job.env], rig.game

@@ -47,7 +47,6 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
         actor["rollouts"] = [old and old | {"trajectory": old["route"]} for old in actor["excursions"]]
         actor |= {"env_steps": sum(actor["steps"].values()), "trajectories": actor["routes"], "map": actor["atlas"]}
         actor["archive"] |= {"features": actor["archive"]["traits"], "trajectories": actor["archive"]["routes"]}
-        actor["pool"].setdefault("entries_kept", 0)
         saved["learner"] = {"failures": 0, "explored_at_fit": saved["learner"]["explored_at_lesson"]} | saved["learner"]
         saved["score_greedy"] = saved["score_greedy"] if saved["updates"] else None
     if shaper := saved.get("shaper"):

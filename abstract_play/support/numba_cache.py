@@ -1,16 +1,24 @@
 """Keeps Numba's machine code between runs, where there is a place for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
 from typing import Any
+from zlib import crc32
 
 
-def cached(compiler: Callable[..., Any], *arguments: Any, **options: Any) -> Callable[[Callable], Any]:
+def cached(
+    compiler: Callable[..., Any], *arguments: Any, imports: Sequence[ModuleType] = (), **options: Any
+) -> Callable[[Callable], Any]:
     """A decorator like `compiler(*arguments, cache=True, **options)`, for `njit` or `cfunc`.
 
+    Numba sees edits to the function's own file alone, so `imports` names the other modules that get compiled into it.
     Numba refuses to compile if it can write neither beside the source nor in the user's home. This then compiles anew.
     """
 
     def decorate(function: Callable) -> Any:
+        if imports:  # The name is part of the cache's key.
+            function.__qualname__ += f"_{crc32(b''.join(Path(str(each.__file__)).read_bytes() for each in imports)):x}"
         try:
             return compiler(*arguments, cache=True, **options)(function)
         except RuntimeError:

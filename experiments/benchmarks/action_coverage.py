@@ -18,7 +18,7 @@ from jericho.util import unabbreviate
 from numpy.typing import NDArray
 
 from abstract_play import TextGame
-from abstract_play.games.actions.variables import find_variables
+from abstract_play.games.actions.screen import screen_of
 from abstract_play.games.state import GameState
 
 SETS = ("jericho", "fast", "extended")
@@ -73,7 +73,7 @@ def covering_sets(
 def measure(name: str) -> dict[str, Any]:
     yardstick = Yardstick(name)
     envs = {"fast": TextGame(name, "fast"), "extended": TextGame(name, "extended")}
-    variables = find_variables(yardstick.game)
+    variables = screen_of(yardstick.game).variables.likely
     steps = walkthrough_states(envs["fast"], yardstick)
     covered: Counter[str] = Counter()
     missed = []

@@ -64,7 +64,7 @@ def test_the_network_wins_and_plain_jericho_agrees(finished):
     plain = jericho.FrotzEnv(str(find_story().path), episode["game_seed"])
     assert "beam sweeps the sea" in [plain.step(command)[0] for command in episode["commands"]][-1]
     assert (result["mean"], result["restore"], RunFolder(finished).summary()["score_greedy"]) == (100, True, 100)
-    assert len(episode["commands"]) <= 24
+    assert len(episode["commands"]) <= 28  # The least is 22. A detour that held a reward is never cut.
 
 
 def test_the_weights_hold_the_policy_and_the_archive_does_not(finished, tmp_path):
@@ -84,7 +84,6 @@ def test_the_weights_hold_the_policy_and_the_archive_does_not(finished, tmp_path
 
 def test_a_loaded_policy_plays_in_a_loop_of_ones_own(finished):
     policy, env = load_policy(finished), TextGame(actions="extended")
-    env.set_memory(policy.search_memory)
     observation, info = env.reset()
     for _ in range(policy.move_limit):
         observation, *_, info = env.step(info["valid_actions"][policy.values([(observation, info)])[0].argmax()])

@@ -1,11 +1,13 @@
+import random
 from importlib.util import find_spec
 
 import pytest
 from jericho import FrotzEnv
 
 from abstract_play import TextGame, UserError
-from abstract_play.games.actions import memory, reference
+from abstract_play.games.actions import reference, screen, search
 
+METALS, WOODS = ("iron", "brass", "gold", "tin", "lead", "zinc"), ("oak", "elm", "ash", "fir", "yew", "teak")
 needs_spacy_model = pytest.mark.skipif(find_spec("en_core_web_sm") is None, reason="needs spaCy's en_core_web_sm")
 
 
@@ -25,7 +27,7 @@ def worlds_after(jericho, commands):
     return worlds
 
 
-def test_one_command_for_each_effect_first_tried_and_then_remembered(compile_story):
+def test_one_command_for_each_effect(compile_story):
     story = compile_story(
         """
         Object Shed "Shed" with description "A shed.", n_to Yard, out_to Yard, has light;
@@ -38,7 +40,7 @@ def test_one_command_for_each_effect_first_tried_and_then_remembered(compile_sto
     )
     env = TextGame(story)
     expected = {"north", "close crate", "drop nail", "drop saw", "put nail in crate", "put saw in crate"}
-    assert [offered(env, ["take all"]) for _ in range(3)] == [{*expected, "drop all", "put all in crate"}] * 3
+    assert offered(env, ["take all"]) == {*expected, "drop all", "put all in crate"}
 
 
 def test_a_synonym_for_held_things_is_tried_on_those_that_it_must_fetch(compile_story):
@@ -69,27 +71,93 @@ def test_a_name_that_code_gives_to_another_thing_is_avoided(compile_story):
     assert "take red rug" in offered(TextGame(story))
 
 
-def test_known_states_take_few_probes(solution):
-    env, costs = TextGame(), []
-    for _ in range(12):
-        before = env._rig.game.probes
-        offered(env, solution)
-        costs.append(env._rig.game.probes - before)
-    assert min(costs) * 20 < costs[0]
+def test_the_cache_is_bounded_and_changes_no_offer(solution, monkeypatch):
+    env = TextGame()
+    expected, probes = offered(env, solution[:12]), env._game.probes
+    assert offered(env, solution[:12]) == expected and env._game.probes == probes
+    monkeypatch.setattr(search, "MOST_STATES", 3)
+    env = TextGame()
+    assert offered(env, solution[:12]) == offered(env, solution[:12]) == expected
+    assert len(env._rig.search.cache) == 3
+
+
+@pytest.mark.parametrize("actions", ["fast", "extended"])
+@pytest.mark.parametrize("name", [None, "zork1", "balances", "murdac"])
+def test_offers_depend_on_the_state_alone(suite, name, actions):
+    first, chance, seen = TextGame(name and suite(name), actions), random.Random(0), []
+    _, info = first.reset()
+    for _ in range(60):
+        seen.append((first.get_state()._replace(found=()), info["valid_actions"]))
+        *_, terminated, truncated, info = first.step(chance.choice(info["valid_actions"]))
+        info = first.reset()[1] if terminated or truncated else info
+    # Another order, with all that has run so far in native code.
+    second = TextGame(name and suite(name), actions)
+    second.reset()
+    second._game.sandbox.native.compile(50)
+    assert [second.set_state(state)[1]["valid_actions"] for state, _ in seen[::-1]] == [each for _, each in seen[::-1]]
+    assert len({offers for _, offers in seen}) > 5
+
+
+@pytest.fixture(scope="module")
+def locksmiths(compile_story):
+    """Enough alike things that most pairs are never run."""
+    keys = "".join(f"""Object -> key{n} "{name} key" with name '{name}';""" for n, name in enumerate(METALS))
+    chests = "".join(
+        f"""Object -> "{name} chest" with name '{name}', with_key key{5 - n}, has static container lockable locked;"""
+        for n, name in enumerate(WOODS)
+    )
+    return compile_story(
+        f"""
+        Object Shop "Shop" with description "Filings.", has light; {keys} {chests}
+        Object -> bell "bell" with name 'bell',
+            before [; Tie: if (second == key3) {{ give self general; "Ding."; }} ], has static;
+        [ Initialise; location = Shop; ];
+        """
+    )
+
+
+def test_each_lock_finds_its_key_and_a_rule_its_one_pair(locksmiths):
+    commands = {command for command in offered(TextGame(locksmiths), ["take all"]) if "drop" not in command}
+    opened = {f"open {wood} with {metal}" for wood, metal in zip(WOODS, METALS[::-1], strict=True)}
+    assert commands == {*opened, "tie bell to tin"}
+
+
+def test_what_the_library_rewrites_before_the_action_is_found(compile_story):
+    story = compile_story(
+        """
+        Object Gate "Gate" with description "Bars.", n_to Yard, has light;
+        Object -> "cart" with name 'cart', before [; PushDir: AllowPushDir(); rtrue; ], has static;
+        Object -> "hut" with name 'hut', has static;
+        Object -> flag "flag" with name 'flag', has static;
+        Object -> "guard" with name 'guard',
+            orders [; Give: if (noun == flag) { move flag to player; "Here."; } ], has animate;
+        Object Yard "Yard" with description "Mud.", has light;
+        [ Initialise; location = Gate; ];
+        """
+    )
+    assert offered(TextGame(story)) == {"north", "push cart north", "ask guard for flag"}
+
+
+def test_without_the_shortcut_whole_commands_find_the_same(solution, monkeypatch):
+    expected = [offered(TextGame(), solution[:moves]) for moves in (0, 8, 16)]
+    find = screen.find_dispatch
+    monkeypatch.setattr(screen, "find_dispatch", lambda game: (None, find(game)[1]))
+    env = TextGame()
+    assert [offered(env, solution[:moves]) for moves in (0, 8, 16)] == expected
+    assert env._rig.search.screen.dispatch is None
+
+
+def test_no_thing_is_named_twice_and_no_debugging_verb_is_offered(suite):
+    commands = offered(TextGame(suite("zork1")), ["n", "n", "u", "take egg", "take nest"])
+    assert "open egg with nest" in commands and not any(command.count("egg") > 1 for command in commands)
+    verbs = {template.text.split()[0] for template in TextGame(suite("detective"), None)._game.templates}
+    assert "take" in verbs and not verbs & {"purloin", "abstract", "showobj", "scope", "tree", "goto"}
 
 
 def test_darkness_hides_things(solution):
     env = TextGame()
     assert "take can" not in offered(env, [*solution[:14], "down"])
     assert "take can" in offered(env, solution[:16])
-
-
-def test_a_full_memory_starts_again(solution, monkeypatch):
-    expected = offered(TextGame(), solution[:12])
-    monkeypatch.setattr(memory, "MAX_ENTRIES", 50)
-    env = TextGame()
-    assert offered(env, solution[:12]) == expected
-    assert len(env._rig.memory.entries) <= 50
 
 
 @pytest.fixture(scope="module")
@@ -120,15 +188,10 @@ def test_extended_adds_variables_topics_orders_and_waiting(study):
     assert added == {"pull lever", "ask robot about password", "robot, take red ball", "robot, take blue ball", "wait"}
 
 
-def test_a_context_that_misses_a_variable_heals(study):
+def test_an_exit_that_hangs_on_a_variable_is_offered_at_once(study):
     env = TextGame(study)
-    for _ in range(40):
-        env.reset()
-        for _ in range(60):
-            info = env.step("pull lever")[4]
-    seen = ["north" in env.step("pull lever")[4]["valid_actions"] for _ in range(6)]
-    assert seen == [True, False] * 3
-    assert "north" not in info["valid_actions"]
+    env.reset()
+    assert ["north" in env.step("pull lever")[4]["valid_actions"] for _ in range(6)] == [True, False] * 3
 
 
 def test_extended_casts_spells(suite):
@@ -171,14 +234,5 @@ def test_a_parser_that_marks_objects_does_not_make_every_word_an_effect(suite):
     assert len(offered(env, ["examine ardis"])) < 60
 
 
-def test_a_spell_stays_on_offer_however_many_commands_change_its_count(suite):
-    env = TextGame(suite("spellbrkr"), "extended")
-    opening = ["examine ardis", *["wait"] * 4]
-    assert "learn blorple spell" in offered(env, opening)
-    search, view = env._rig.search, env.get_state().view
-    for number in range(8):
-        trial = search.begin_trial(view, search.surveyor.survey(view))
-        search.game.attempt(view, "learn blorple")
-        trial.label_quiet("doze", f"dream {number}")
-        search.memory.commit(search.memory.take_pending())
-    assert "learn blorple spell" in offered(env, opening)
+def test_extended_learns_infocoms_spells(suite):
+    assert "learn blorple spell" in offered(TextGame(suite("spellbrkr"), "extended"), ["examine ardis", *["wait"] * 4])

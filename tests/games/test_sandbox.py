@@ -1,50 +1,40 @@
 import random
+import runpy
+from pathlib import Path
 
 import pytest
 
 from abstract_play import TextGame
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.machine import zmachine
+from abstract_play.games.machine import layout, native
 from abstract_play.games.machine.emulator import HALTED_TEXT
 from abstract_play.games.machine.game import Game
-from abstract_play.games.machine.grammar import is_typable
+from abstract_play.games.machine.probes import ENDING, MARKS, OBJECTS
 from abstract_play.games.machine.sandbox import Sandbox
 from abstract_play.games.machine.story import Story
+
+DIFFERENTIAL = Path(__file__).parents[2] / "experiments" / "benchmarks" / "differential.py"
 
 
 # Versions 3, 4, 5 and 8; Infocom's compiler, Inform 5, 6 and 7, and a parser that throws.
 @pytest.mark.parametrize("name", [None, "zork1", "trinity", "sherlock", "theatre", "anchor", "afflicted", "murdac"])
-def test_it_ends_in_frotzs_state(suite, solution, name):
-    game, chance = Game(find_story(name and suite(name))), random.Random(0)
-    frotz, words = game.prober, [word for word in game.story.words if is_typable(word)]
-    route = game.bindings["walkthrough"].split("/")[:60] if name else solution
-    frotz.start(game.default_seed)
-    compared = 0
-    for command in route:
-        start = frotz.snapshot()
-        for typed in (", ".join(chance.choices(words, k=2)), " ".join(chance.choices(words, k=3)), command):
-            finished = game.sandbox.play(start, typed) in (zmachine.AT_PROMPT, zmachine.UNCHANGED)
-            if finished or typed is command:
-                frotz.restore(start)
-                frotz.run(typed)
-            if finished:
-                compared += 1
-                ours, theirs = game.sandbox.snapshot(b""), frotz.snapshot()
-                assert (ours.ram, *ours[2:7]) == (theirs.ram, *theirs[2:7]), typed
-                assert ours.stack[2 * ours.sp :] == theirs.stack[2 * ours.sp :]
-                assert (ours.random[0] - theirs.random[0]) % 2**32 == 0 and ours.random[1:] == theirs.random[1:]
-    assert compared > 2.7 * len(route)
+def test_interpreted_and_native_code_end_in_frotzs_state(suite, name):
+    result = runpy.run_path(str(DIFFERENTIAL))["compare_with_frotz"](
+        name and suite(name), steps=60, seed=0, least_heat=300 if name in (None, "anchor", "afflicted") else 100
+    )
+    assert result["different"] == [] and result["compared"] > 250 and result["native_share"] > 0.5
 
 
 @pytest.mark.parametrize("name", [None, "zork1", "reverb", "library", "anchor"])
-def test_screening_hides_no_effect(suite, solution, name):
+def test_a_sweep_sees_each_change_that_frotz_makes(suite, solution, name):
     game = Game(find_story(name and suite(name)))
     turn, effects = game.start(game.default_seed), []
     for command in game.bindings["walkthrough"].split("/")[:150] if name else solution:
-        view = game.view(turn)
-        for typed in (command, "jump", "down", "east", "sing"):
-            effects.append(game.effect(view, game.attempt(view, typed, on_frotz=True)))
-            assert game.effect(view, game.attempt(view, typed, screen=True)) == effects[-1], typed
+        view, commands = game.view(turn), (command, "jump", "down", "east", "sing")
+        for typed, row in zip(commands, game.sandbox.sweep(view.snapshot, commands), strict=True):
+            effects.append(effect := game.effect(view, game.attempt(view, typed, on_frotz=True)))
+            if row[ENDING] == layout.UNCHANGED:
+                assert bool(row[OBJECTS] or row[MARKS]) == bool(effect), typed
         turn = game.play(turn, command, game.default_seed)
     assert None in effects and any(effect and effect.reward for effect in effects)
 
@@ -78,19 +68,66 @@ def test_it_halts_on_a_bad_object_number_as_frotz_does(compile_story):
         grammar="[ PrySub bad; bad = 2001; @get_parent bad -> bad; ]; Verb meta 'nose' * -> Pry;",
     )
     game = Game(find_story(story))
-    assert game.sandbox.play(game.first, "nose") == zmachine.HALTED
+    assert game.sandbox.play(game.first, "nose") == layout.HALTED
     game.prober.restore(game.first)
     game.prober.run("nose")
     assert game.prober.halted
 
 
-def test_damaged_code_cannot_hang_or_crash_it(bundled_bytes):
-    start, chance, endings = Game(find_story()).prober.snapshot(), random.Random(0), set()
-    story = Story(bundled_bytes)
-    for _ in range(150):
+def test_damaged_code_cannot_hang_or_crash_it_and_ends_alike_when_native(bundled_bytes):
+    game, chance, endings = Game(find_story()), random.Random(0), set()
+    start, story = game.prober.snapshot(), Story(bundled_bytes)
+    for trial in range(150):
         data = bytearray(bundled_bytes)
         for at in chance.sample(range(int.from_bytes(data[4:6]), len(data)), chance.choice((10, 300))):
             data[at] = chance.randrange(256)
         story.data = bytes(data)
-        endings.add(Sandbox(story, bytes(256)).play(start, "take all"))
-    assert endings >= {zmachine.UNCHANGED, zmachine.GAVE_UP, zmachine.LOOPED}
+        sandbox = Sandbox(story, bytes(256))
+        sandbox.go_native(game.objects, [story.globals + 20], [story.globals + 22])
+        endings.add(ending := sandbox.play(start, "take all"))
+        if trial % 5 == 0 or ending == layout.LOOPED:
+            ram = sandbox.ram()
+            sandbox.native.compile(max(1, int(sandbox.parts["heat"].max()) // 200))
+            assert sandbox.play(start, "take all") == ending and (ending == layout.LOOPED or sandbox.ram() == ram)
+    assert endings >= {layout.UNCHANGED, layout.GAVE_UP, layout.LOOPED}
+
+
+def test_native_code_stands_aside_when_a_story_moves_its_properties(compile_story):
+    story = compile_story(
+        """
+        Object Hall "Hall" with description "A hall.", has light;
+        Object left with capacity 1; Object right with capacity 2;
+        [ Initialise; location = Hall; ];
+        """,
+        grammar="""
+        [ Table number; return 0-->5 + 124 + 14 * number; ];
+        [ Size number found; @get_prop number capacity -> found; return found; ];
+        [ GaugeSub; print Size(left); ];
+        [ SwapSub; Table(left)-->0 = Table(right)-->0; GaugeSub(); ];
+        Verb meta 'gauge' * -> Gauge; Verb meta 'swap' * -> Swap;
+        """,
+    )
+    env = TextGame(story)
+    env.reset()
+    sandbox = env._game.sandbox
+    sandbox.parts["heat"][:] = 0
+    sandbox.play(env.get_state().view.snapshot, "gauge")
+    sandbox.native.compile(1)
+    assert [env.step(command)[0]["text"].strip("\n >") for command in ("gauge", "swap", "gauge")] == ["1", "2", "2"]
+
+
+def test_native_code_is_kept_for_other_processes_and_ignored_if_damaged(tmp_path, monkeypatch):
+    monkeypatch.setattr(native, "user_cache", lambda: tmp_path)
+
+    def opened():
+        env = TextGame()
+        return env.reset()[1]["valid_actions"], env._game.sandbox
+
+    offers, sandbox = opened()
+    sandbox.native.compile(100)
+    entries, (file,) = sandbox.parts["entries"] != 0, (tmp_path / "stories").iterdir()
+    again, sandbox = opened()
+    assert again == offers and entries.any() and ((sandbox.parts["entries"] != 0) == entries).all()
+    file.write_bytes(file.read_bytes()[:-100] + bytes(100))
+    again, sandbox = opened()
+    assert again == offers and not sandbox.parts["entries"].any()

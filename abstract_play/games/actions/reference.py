@@ -9,7 +9,6 @@ from jericho import FrotzEnv
 from jericho.template_action_generator import TemplateActionGenerator
 from jericho.util import verb_usage_count
 
-from abstract_play.games.actions.memory import Memory
 from abstract_play.games.machine.game import Game, View
 from abstract_play.support.errors import UserError
 
@@ -42,7 +41,7 @@ class _OnProber(FrotzEnv):
 class JerichoSearch:
     """The same objects, candidates and effects as `get_valid_actions`, in a fixed order, cached by its world hash."""
 
-    def __init__(self, game: Game, memory: Memory) -> None:
+    def __init__(self, game: Game) -> None:
         if not game.bindings:
             raise UserError(f"Jericho has no templates for {game.file.name}. Use the `fast` action set.")
         # Jericho would try to download the model, and end the process if it could not.
@@ -51,18 +50,15 @@ class JerichoSearch:
                 "The `jericho` action set needs spaCy's English model: run `python -m spacy download en_core_web_sm`, "
                 "or install spacy-model-en_core_web_sm from conda-forge."
             )
-        self.game, self.memory = game, memory
+        self.game, self._found = game, dict[str, tuple[str, ...]]()
         self._generator = TemplateActionGenerator(game.bindings)
 
     def __call__(self, view: View) -> tuple[str, ...]:
         """The valid commands of a state."""
         key = _OnProber(self.game, view).get_world_state_hash()
-        commands = self.memory.entries.get(key)
-        if commands is None:
-            commands = tuple(max(same, key=verb_usage_count) for same in self.effects(view).values())
-            self.memory.add(key, ";".join(commands))
-            return commands or ("wait",)
-        return tuple(commands[0].split(";")) if commands[0] else ("wait",)
+        if key not in self._found:
+            self._found[key] = tuple(max(same, key=verb_usage_count) for same in self.effects(view).values())
+        return self._found[key] or ("wait",)
 
     def effects(self, view: View) -> dict[bytes, list[str]]:
         """Each of Jericho's world differences, with the commands that cause it."""

@@ -1,40 +1,154 @@
-"""The `fast` action set: one command for each distinct change of the world, found by trying few of them."""
+"""The `fast` action set: the plainest command for each distinct change of the world. It depends on the state alone."""
 
 import re
+import sys
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator
+from hashlib import sha1
 
-from abstract_play.games.actions.memory import Memory
-from abstract_play.games.actions.planner import Planner
+from abstract_play.games.actions.action_table import Ranked
+from abstract_play.games.actions.phrases import FILLER
 from abstract_play.games.actions.scene import Scene, Surveyor
-from abstract_play.games.actions.trial import Trial
+from abstract_play.games.actions.screen import Screened, screen_of
 from abstract_play.games.machine.game import Game, View
+from abstract_play.games.machine.grammar import is_typable
+from abstract_play.games.machine.layout import AT_PROMPT, GAVE_UP, UNCHANGED
+from abstract_play.games.machine.probes import CHANGES, ENDING, MARKS, OBJECTS, TOOK
 
 _NOT_PLAY = {"quit", "restart", "restore", "save", "script", "undo"}
-_MOST_NAMED = 12
+MOST_STATES, _MOST_NAMED, _FEW_THINGS = 20_000, 12, 4
+
+
+def _advanced(ways: list[Iterator[Ranked]]) -> tuple[list[Iterator[Ranked]], list[Ranked]]:
+    """Those that have another command, and that command of each."""
+    pairs = [(way, ranked) for way in ways if (ranked := next(way, None))]
+    return [way for way, _ in pairs], [ranked for _, ranked in pairs]
 
 
 class FastSearch:
-    """Finds the `fast` commands of a state. With `thorough`, it trusts nothing that it remembers."""
+    """Finds the `fast` commands of a state."""
 
-    def __init__(self, game: Game, memory: Memory, planner: Planner | None = None, qualify: bool = False) -> None:
-        self.game, self.memory = game, memory
-        self.surveyor, self.planner = Surveyor(game, memory, qualify=qualify), planner or Planner(game, memory)
+    # Whether a change of a variable is an effect.
+    counts_variables = False
 
-    def __call__(self, view: View, thorough: bool = False) -> tuple[str, ...]:
-        """The valid commands of a state. `thorough` tries every command, and trusts no memory."""
+    def __init__(self, game: Game) -> None:
+        self.game, self.screen = game, screen_of(game)
+        self.cache = OrderedDict[bytes, tuple[tuple[str, ...], int]]()  # By a digest of the whole state.
+        self._surveyor = Surveyor(game, self.screen.dispatch, qualify=self.counts_variables)
+        # A word that names no object. What the story compares it with shows the words that would matter in its place.
+        named = {word for words in game.objects.nouns + game.objects.adjectives for word in words}
+        words = [
+            w for w in game.story.words.values() if is_typable(w.text) and w.text.isalpha() and w.text not in FILLER
+        ]
+        self.marker = max(
+            words, key=lambda w: (w.data[0] & 0xF9 == 0x80, len(w.text) > 3, w not in named, w.address), default=None
+        )
+
+    def __call__(self, view: View) -> tuple[str, ...]:
+        """The valid commands of a state."""
         if not view.takes_commands:
             return self._answers(view)
-        scene = self.surveyor.survey(view)
-        trial = self.begin_trial(view, scene)
-        if thorough:
-            trial.trust_nothing()
-        trial.settle(self.planner.groups(view, scene))
-        trial.settle(self.planner.groups_with_all(scene, trial.offered().values()))
-        commands = tuple(trial.offered())
-        return tuple(dict.fromkeys((*commands, *trial.idle.values()))) or ("wait",)
+        if self.counts_variables:  # The lookahead needs what its search leaves in the sandbox.
+            return self._search(view)
+        ram, stack, *registers = view.snapshot
+        key = sha1(b"%b%b%a" % (ram, stack, (registers, view.score)), usedforsecurity=False).digest()
+        halted = self.game.halted_probes  # It is counted anew, so that the cache changes no log either.
+        if key not in self.cache:
+            self.cache[key] = self._search(view), self.game.halted_probes - halted
+        self.cache.move_to_end(key)
+        offers, halts = self.cache[key]
+        self.game.halted_probes = halted + halts
+        if len(self.cache) > MOST_STATES:
+            self.cache.popitem(last=False)
+        return offers
 
-    def begin_trial(self, view: View, scene: Scene) -> Trial:
-        """The trial that tries commands in this state."""
-        return Trial(self.planner, view, scene)
+    def _search(self, view: View) -> tuple[str, ...]:
+        sandbox = self.game.sandbox
+        sandbox.watched[:] = self.screen.variables.possible
+        scene = self._surveyor.survey(view, self._unseen(view))
+        screened = self.screen(view, scene)
+        commands = [*screened.commands, *self._with_words(view, scene, screened)]
+        self._watch(view)
+        offers = self._confirmed(view, scene, commands, screened.classes)
+        if sandbox.native:
+            sandbox.native.improve()
+        return offers
+
+    def _unseen(self, view: View) -> str:
+        """Words for things that no text names."""
+        return ""
+
+    def _watch(self, view: View) -> None:
+        """Leaves the sandbox watching what counts as an effect in this state."""
+        self.game.sandbox.watched[:] = self.game.world_mask
+
+    def _with_words(self, view: View, scene: Scene, screened: Screened) -> Iterator[Ranked]:
+        """The things as topics, where the story looks for one of their words."""
+        lookup = self.game.story.lookup
+        for rank, pattern in (*self.screen.sayings, *screened.listeners):
+            is_few = len(scene.phrases) <= _FEW_THINGS  # Then playing them all is quicker than watching one.
+            wanted = () if is_few else set(self.wanted(view, pattern))
+            for index, phrase in enumerate(scene.phrases):
+                words = (word.address for typed in phrase.split() if (word := lookup(typed)))
+                if is_few or index == 0 or any(word in wanted for word in words):
+                    yield rank, pattern.format(phrase)
+
+    def wanted(self, view: View, pattern: str) -> list[int]:
+        """The values that the story compares a word with, in a pattern's gap."""
+        if self.marker is None:
+            return []
+        return self.game.sandbox.compared(view.snapshot, pattern.format(self.marker.text), self.marker.address)
+
+    def _confirmed(self, view: View, scene: Scene, commands: list[Ranked], classes: list[list[int]]) -> tuple[str, ...]:
+        """Plays the commands, and each class's members until one has an effect."""
+        # What happens by itself -> a command that lets it happen. In Infocom's games, `wait` lasts several turns.
+        idle, offers = dict[Hashable, str](), dict[Hashable, Ranked]()
+        ways = [self.screen.table.commands(members, scene.phrases) for members in classes]
+        ways, firsts = _advanced(ways)
+        commands = firsts + commands
+        *effects, waiting = self._effects(view, [*(text for _, text in commands), "wait"])
+        if waiting:
+            idle = {self._effects(view, ["inventory"])[0]: "inventory"} | {waiting: "wait"}
+            idle.pop(None, None)
+        while commands:
+            for ranked, effect in zip(commands, effects, strict=True):
+                if effect and effect not in idle and ranked < offers.setdefault(effect, ranked):
+                    offers[effect] = ranked
+            failed = [way for way, effect in zip(ways, effects, strict=False) if not effect or effect in idle]
+            ways, commands = _advanced(failed)
+            effects = self._effects(view, [text for _, text in commands]) if commands else []
+        return self._offered(view, offers, [*reversed(idle.values())])
+
+    def _offered(self, view: View, offers: dict[Hashable, Ranked], idle: list[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*(sys.intern(text) for _, text in sorted(offers.values())), *idle])) or ("wait",)
+
+    def _effects(self, view: View, commands: list[str]) -> list[Hashable]:
+        """For each command, a value that is equal for the same effect, or None for none."""
+        game = self.game
+        game.probes += len(commands)
+        effects: list[Hashable] = []
+        for command, row in zip(
+            commands, game.sandbox.sweep(view.snapshot, commands)[:, :CHANGES].tolist(), strict=True
+        ):
+            change, ending = (row[OBJECTS], row[MARKS]), row[ENDING]
+            if row[TOOK]:  # As in Jericho, a command that takes something on the way is left out: `take` offers that.
+                effects.append(None)
+            elif ending == UNCHANGED and (game.bindings or change[0] or not change[1]):
+                effects.append(self._label(change, row))
+            elif ending in (AT_PROMPT, UNCHANGED, GAVE_UP):  # Only the whole reply shows an ending.
+                effect = game.effect(view, reply := game.attempt(view, command))
+                if effect and effect.ends and reply is not None:
+                    is_won = game.rules.won(game.prober, reply, view.score + effect.reward)
+                    effects.append((effect, is_won, game.rules.ended(game.prober, "")))
+                else:
+                    effects.append(change if effect and ending == AT_PROMPT else effect)
+            else:
+                game.halted_probes += 1
+                effects.append(None)
+        return effects
+
+    def _label(self, change: tuple[int, int], row: list[int]) -> Hashable:
+        return change if change != (0, 0) else None
 
     def _answers(self, view: View) -> tuple[str, ...]:
         """The game wants a key or an answer, not a command. Offers those that it tells apart, of the usual ones and

@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from abstract_play.games.actions.dispatch import Stage
 from abstract_play.games.machine.game import Game, View
 from abstract_play.games.machine.grammar import is_typable, names_things
 from abstract_play.games.machine.interpreter import Reply
@@ -21,19 +23,30 @@ def changed_bytes(watched: NDArray[np.uint8], before: NDArray[np.uint8], after: 
     return ((np.frombuffer(after, np.uint8) ^ before) & watched).nonzero()[0].tolist()
 
 
-def find_variables(game: Game) -> NDArray[np.uint8]:
-    """A mask of the RAM: objects, properties and global variables, less those that the parser writes to."""
+class Variables(NamedTuple):
+    """Masks of the RAM: the world, with the properties and global variables that the parser does not write to."""
+
+    possible: NDArray[np.uint8]
+    likely: NDArray[np.uint8]  # Also without those that lie among the parser's own, or outside the objects' tables.
+
+
+def find_variables(game: Game, stage: Stage) -> Variables:
+    """Finds them by commands that change nothing else."""
     story, objects = game.story, game.objects
     watched = np.zeros(story.static, np.uint8)
-    watched[story.globals : story.globals + 480] = 255
     for properties in objects.properties:
         for value in properties.values():
             watched[value.start : value.stop] = 255
-    view = game.view(game.judge(Reply(game.first, ""), 0))
+    kept = watched * story.is_infocom | game.world_mask  # Infocom's parser names a minor thing by a property.
+    watched[story.globals : story.globals + 480] = 255
+    common = watched.copy()
+    if not story.is_infocom:  # Inform keeps further properties after the objects' tables.
+        watched[objects.end : story.globals] = 255
+    view = game.view(game.judge(Reply(stage.snapshot, ""), 0))
     before = np.frombuffer(view.snapshot.ram, np.uint8)
     trials = [
         (command, game.effect(view, reply), changed_bytes(watched, before, game.prober.ram()))
-        for command in _exercises(game, view)
+        for command in _exercises(game, view, [*stage.props])
         if (reply := game.attempt(view, command)) is not None
     ]
     # What nearly any command does, as when a scene plays out or a parser marks an object, is no effect of its own.
@@ -44,15 +57,15 @@ def find_variables(game: Game) -> NDArray[np.uint8]:
         for address in addresses if effect in idle else ():
             writers[address].add(command)
     scratch = sorted(address for address, commands in writers.items() if len(commands) > 2)
-    watched[scratch] = 0
+    watched[scratch] = watched[objects.start : objects.end] = 0
+    possible = watched | kept
     in_globals = [address - (address - story.globals) % 2 for address in scratch if 0 <= address - story.globals < 480]
     for first, second in pairwise([*in_globals, *in_globals[-1:]]):
         watched[first : (second if second - first <= _LONGEST_GAP else first) + 2] = 0
-    watched[objects.start : objects.end] = game.meter.mask.ravel()
-    return watched
+    return Variables(possible, watched & common | game.world_mask)
 
 
-def _exercises(game: Game, view: View) -> list[str]:
+def _exercises(game: Game, view: View, props: list[str]) -> list[str]:
     """Commands that take the parser down many of its paths, with things in sight and words that are not."""
     story = game.story
     nouns = [word.text for word in story.words.values() if names_things(story, word) and is_typable(word.text)]
@@ -62,6 +75,8 @@ def _exercises(game: Game, view: View) -> list[str]:
     for index, template in enumerate(template for template in game.templates if not template.synonym):
         for shift in range(len(template.slots) + 1):
             commands.append(template.text.format(*(fillers[(index + shift + n) % len(fillers)] for n in (0, 2))))
-    for filler in fillers:
+        if props:
+            commands.append(template.text.format(*(props[(index + n) % len(props)] for n in (0, 1))))
+    for filler in (*props, *fillers):
         commands += [f"{filler}, north", f"examine {filler}", f"ask me about {filler}", f"examine me and {filler}"]
     return list(dict.fromkeys(commands))

@@ -1,152 +1,134 @@
-"""Plans commands that hold words as well as things: topics, answers, numbers, orders and spells."""
+"""Commands that hold words as well as things: topics, answers, numbers, orders and spells.
+
+The words come from the story: it is given a marker in their place, and is watched for what it compares that with.
+"""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
-from zlib import crc32
 
-import numpy as np
-from numpy.typing import NDArray
+from abstract_play.games.actions.dispatch import naming_pattern
+from abstract_play.games.actions.phrases import FILLER, words_of
+from abstract_play.games.actions.scene import Scene
+from abstract_play.games.actions.search import FastSearch
+from abstract_play.games.machine.game import View
+from abstract_play.games.machine.grammar import DIRECTION, WAYS, Slot, is_typable
+from abstract_play.games.machine.interpreter import Reply
 
-from abstract_play.games.actions.groups import Group
-from abstract_play.games.actions.memory import Memory
-from abstract_play.games.actions.planner import Planner
-from abstract_play.games.actions.scene import FILLER, Scene, Thing, words_of
-from abstract_play.games.actions.variables import changed_bytes
-from abstract_play.games.machine.game import Game, View
-from abstract_play.games.machine.grammar import Slot, is_typable, names_things
-from abstract_play.games.machine.story import Word
-
-_DEAF = re.compile(
-    r"(?:can't|cannot) (?:talk|see)|animate|talk to someone|talking to|don't understand|no verb", re.IGNORECASE
-)
-_ORDER_VERBS = 12
-_MAX_NUMBERS = 30
-_PARSER_WORDS = ("again", "g", "oops", "o", "undo")
+_MOST_WORDS, _MOST_NUMBERS, _MOST_SPELLS, _ORDER_VERBS = 150, 12, 24, 8
+_OATHS = {"fuck", "shit", "damn", "bother"}  # Inform's library takes any words after these, and reads none.
+_NUMBER = 937  # A marker.
+_PARSER_WORDS = {"again", "g", "oops", "o", "undo", "then", "but", "except", "me", "myself", "self", "amusing"}
+# Infocom's grammar does not mark topics, so they go by the wording.
+_SPOKEN = re.compile(r"(?:say|answer|reply|learn|cast|read about) \{\}$|.*\{\} about \{\}$")
+_DEAF = re.compile(r"(?i)(?:can't|cannot) (?:talk|see)|animate|talk to someone|talking to|don't understand|no verb")
+_SETTING = re.compile(r"(?:set|turn|dial) \{\} to \{\}$")
 
 
-class WordPlanner(Planner):
-    """Also plans commands from the story's own words, such as spells and passwords."""
+class Wordings:
+    """Proposes such commands in a state."""
 
-    retries_tools = True
-
-    def __init__(self, game: Game, memory: Memory, variables: NDArray[np.uint8]) -> None:
-        super().__init__(game, memory)
-        self._variables, self._initial = variables.copy(), np.frombuffer(game.story.data, np.uint8, len(variables))
-        self._variables[game.objects.start : game.objects.end] = 0
-        story, templates = game.story, [template for template in game.templates if not template.synonym]
-        self._nouns = [w.text for w in story.words.values() if names_things(story, w) and is_typable(w.text)]
-        self._nouns = [noun for noun in self._nouns if noun not in FILLER]
+    def __init__(self, search: FastSearch) -> None:
+        self._search, game = search, search.game
+        story, self._templates = game.story, [template for template in game.templates if not template.synonym]
+        words = (word for word in story.words.values() if is_typable(word.text))
+        self._words = {word.address: word for word in words if word.text not in FILLER | _PARSER_WORDS}
+        self._directions = [template.text for template in self._templates if template.action == DIRECTION]
+        self._ways = {story.lookup(way) for way in (*self._directions, *WAYS)}
         self._verbs = {template.text.split()[0] for template in game.templates}
-        # Infocom's grammar does not mark topics, so they go by the wording.
-        spoken = re.compile(r"(?:say|answer|reply|learn|cast|read about) \{\}$|.*\{\} about \{\}$")
-        topical = [t for t in templates if Slot.TOPIC in t.slots or spoken.match(t.text)]
-        self._sayings = [t.text for t in topical if len(t.slots) == 1]
-        # The word fills `{0}`, and what is left is a pattern for the listener.
-        self._topics = [
-            t.text.format(*(("{0}", "{{}}") if t.slots[0] is Slot.TOPIC else ("{{}}", "{0}")))
-            for t in topical
-            if len(t.slots) == 2
+        topical = [t for t in self._templates if {Slot.TOPIC, Slot.SCOPE} & {*t.slots} or _SPOKEN.match(t.text)]
+        self._sayings = [
+            *dict.fromkeys(t.text for t in topical if len(t.slots) == 1 and t.text.split()[0] not in _OATHS)
         ]
-        self._ways = {story.lookup(word) for word in self.directions}
-        self._words_in = lru_cache(4096)(self._read_words)
+        # A thing fills `{0}`, and what is left is a pattern for the word.
+        self._topics = [
+            *dict.fromkeys(
+                t.text.format(*(("{{}}", "{0}") if t.slots[0] in (Slot.TOPIC, Slot.SCOPE) else ("{0}", "{{}}")))
+                for t in topical
+                if len(t.slots) == 2
+            )
+        ]
+        self._settings = [*dict.fromkeys(t.text for t in game.templates if _SETTING.match(t.text))][:2]
+        bare = [template for template in self._templates if not template.slots and template.action >= 0]
+        self._order = max(bare, key=lambda template: (" " not in template.text, template.action), default=None)
+        self._naming, opening = naming_pattern(game), game.view(game.judge(Reply(game.first, ""), 0))
+        # A word that many objects share may mean another of them elsewhere.
+        owners = Counter(word.text for words in game.objects.nouns for word in words)
+        self._everywhere = {word for word in self._wanted_words(opening, self._naming) if owners[word] < 3}
 
-    def groups(self, view: View, scene: Scene) -> Iterator[Group]:
-        """The groups of `Planner`, and those of such words."""
-        is_new = self.memory.is_new
-        # A variable that has left its first value may have changed what works in this room.
-        variables = changed_bytes(self._variables, self._initial, view.snapshot.ram)
-        has_turned = sum(is_new(f"variable {address} {scene.room}") for address in variables) > 0
-        for group in super().groups(view, scene):
-            if has_turned and len(group.things) < 2:
-                group = group._replace(sweep=(*group.sweep, *self.primary[len(group.things)]))
-            if not group.things:
-                # Where a variable holds the player's position, as in a maze, one room has changing exits.
-                is_maze = any(way in self.directions for way in self.memory.entries.get("~" + group.subject, ()))
-                group = group._replace(sweep=(*group.sweep, *self.directions[: 10 * is_maze]))
-            elif len(group.things) == 1:
-                thing = group.things[0]
-                group = group._replace(
-                    sweep=(*group.sweep, *self._handling(scene, thing), *self._speech(view, scene, thing))
-                )
-            yield group
-        said = self.memory.entries.get("said", ())
-        yield Group("said", (), f"said {scene.place} {view.score}", said, list(self._words_alone(view, scene)))
-        yield from self._spells(view, scene)
+    def unseen(self, view: View) -> str:
+        """Infocom's rooms share scenery that is in no room's tree. These are its words, less those known everywhere."""
+        if not self._search.game.story.is_infocom:
+            return ""
+        return " ".join(word for word in self._wanted_words(view, self._naming) if word not in self._everywhere)
 
-    def studied_spell(self, command: str) -> str | None:
-        """The spell that a command such as "learn frotz" prepares."""
-        if command.startswith(("learn ", "memori")) and len(words := command.split()) > 1:
-            return words[1] if words[1] in self._verbs or not self.game.story.is_infocom else None
-        return None
+    def is_varied(self, command: str) -> bool:
+        """Moves through a maze and spells change one variable in many ways, and yet it is not scratch."""
+        verb = command.split()[0]
+        return (
+            command in self._directions
+            or verb.startswith(("learn", "memori"))
+            or not (verb in self._verbs or "," in verb)
+        )
 
-    def _read_words(self, text: str) -> dict[str, None]:
-        story = self.game.story
-        return {
-            word: None
-            for word in words_of(text)
-            if (story.lookup(word) and word not in FILLER) or (word.isdigit() and len(word) <= 4)
-        }
+    def commands(self, view: View, scene: Scene, listeners: list[str]) -> Iterator[str]:
+        """`listeners` are patterns whose gap takes a topic."""
+        search, phrases = self._search, scene.phrases
+        talkers = self._talkers(view, scene)
+        talks = [topic.format(talker) for talker in talkers for topic in self._topics]
+        for pattern in dict.fromkeys((*self._sayings, *listeners, *talks)):
+            yield from map(pattern.format, self._wanted_words(view, pattern))
+        shown = [word for word in words_of(view.text + view.look + view.inventory) if word.isdigit() and len(word) <= 4]
+        player, is_infocom = search.game.rules.player, search.game.story.is_infocom
+        loose = [
+            phrase for phrase, parent in zip(phrases, scene.parents, strict=True) if parent != player and phrase != "me"
+        ]
+        dials = [pattern for pattern in listeners if pattern.startswith(("set ", "turn ", "dial "))]
+        for setting in self._settings if is_infocom else ():  # The screen finds Inform's.
+            odd = search.screen.outliers(view, [setting.format(phrase, _NUMBER) for phrase in loose])
+            dials += [setting.format(loose[index], "{}") for index in odd]
+        for pattern in (*dials, *(text for _, text in search.screen.sayings)):
+            wanted = search.game.sandbox.compared(view.snapshot, pattern.format(_NUMBER), _NUMBER)
+            numbers = dict.fromkeys([*shown, *(str(value) for value in wanted if 0 < value < 10_000)])
+            yield from map(pattern.format, [*numbers][:_MOST_NUMBERS])
+        for talker in talkers:
+            yield from (f"{talker}, {order}" for order in self._orders(view, talker, phrases))
+        yield from self._spells(view, phrases)
 
-    def _words_alone(self, view: View, scene: Scene) -> Iterator[str]:
-        memory, story = self.memory, self.game.story
-        news = crc32(view.text.encode())
-        surroundings = self._words_in(view.look) | self._words_in(view.inventory)
-        for word in self._words_in(view.text) | surroundings:
-            entry = story.lookup(word)
-            occasion = f"{scene.room} {view.score}" if word in surroundings else news
-            if (entry is None or names_things(story, entry)) and memory.is_new(f"said {word} {occasion}"):
-                yield from (saying.format(word) for saying in self._sayings)
-                if entry is None or (self._could_be_verb(entry) and word in surroundings):
-                    yield word
-            if word.isdigit() and len(word) > 1 and len(memory.entries.get("numbers", ())) < _MAX_NUMBERS:
-                memory.add("numbers", word)
-        if memory.is_new(f"sayings {view.score}"):
-            yield from (saying.format(noun) for saying in self._sayings for noun in self._nouns)
-        if memory.is_new("verbs"):
-            refusal = self.game.attempt(view, "zqxj me")
-            for noun in self._nouns:
-                if self._could_be_verb(story.words[noun]):
-                    reply = self.game.attempt(view, f"{noun} me") or noun
-                    memory.add("spells", *[noun] * (reply != refusal and noun not in reply.lower()))
+    def _talkers(self, view: View, scene: Scene) -> list[str]:
+        game, creatures = self._search.game, self._search.screen.creatures(scene)
+        room = game.room(view.snapshot.ram)
 
-    def _could_be_verb(self, word: Word) -> bool:
-        """An Inform story may take a word as a verb that its grammar lacks. Spells and passwords are made so."""
-        return not (self.game.story.is_infocom or word.data[0] & 1 or word in self._ways or word.text in _PARSER_WORDS)
-
-    def _handling(self, scene: Scene, thing: Thing) -> Iterator[str]:
-        """Directions and numbers as the second thing: "push cart north", "set dial to 776"."""
-        if not thing.held and self.memory.is_new(f"pushed {thing.identity} {scene.room}"):
-            yield from (f"push {{}} {way}" for way in self.directions[:4])
-        numbers = self.memory.entries.get("numbers", ())
-        if self.memory.is_new(f"set {thing.identity} {len(numbers)}"):
-            fresh = [number for number in numbers if self.memory.is_new(f"set {thing.identity} to {number}")]
-            yield from (
-                f"{verb} {{}} to {number}" for verb in ("set", "turn") if verb in self._verbs for number in fresh
+        def listens(index: int) -> bool:
+            if creatures is not None:
+                return creatures[index]
+            is_here = scene.parents[index] in (room, game.rules.player) or not self._search.screen.dispatch
+            return is_here and not _DEAF.search(
+                game.interpreter.ask(view.snapshot, f"{scene.phrases[index]}, jump", False)
             )
 
-    def _speech(self, view: View, scene: Scene, thing: Thing) -> Iterator[str]:
-        memory = self.memory
-        listens = memory.entries.get(key := f"listens {thing.identity}")
-        if listens is None:
-            reply = self.game.attempt(view, f"{thing.phrase}, jump") or ""
-            memory.add(key, *["yes"] * (not _DEAF.search(reply) and thing.in_tree))
-        if not listens:
-            return
-        if memory.is_new(f"topics {thing.identity}"):
-            yield from (topic.format(noun) for topic in self._topics for noun in self._nouns)
-        if memory.is_new(f"orders {thing.condition} {scene.room}"):
-            yield from (f"{{}}, {order}" for order in (*self.primary[0], "follow me"))
-        for other in scene.things:
-            if other is not thing and memory.is_new(f"orders {thing.identity} {other.name}"):
-                orders = [*self.primary[1][:_ORDER_VERBS], "give me {}"]
-                yield from (f"{{}}, {order.format(other.phrase)}" for order in orders)
+        return [phrase for index, phrase in enumerate(scene.phrases) if phrase != "me" and listens(index)]
 
-    def _spells(self, view: View, scene: Scene) -> Iterator[Group]:
-        get, ram = self.memory.entries.get, view.snapshot.ram
-        readiness = bytes(ram[int(address)] for address in get("readiness", ())).hex()
-        for spell in get("spells", ()):
-            yield Group(f"{spell} alone", (), f"{spell} {readiness} {scene.place}", (spell,))
-            for thing in scene.things:
-                context = f"{spell} {readiness} {thing.condition}"
-                yield Group(f"{spell} at {thing.identity}", (thing,), context, (spell + " {}",))
+    def _wanted_words(self, view: View, pattern: str) -> list[str]:
+        words = (self._words.get(value) for value in self._search.wanted(view, pattern))
+        return [word.text for word in words if word and word not in self._ways][:_MOST_WORDS]
+
+    def _orders(self, view: View, talker: str, phrases: list[str]) -> Iterator[str]:
+        """The commonest, and those whose action the story looks for."""
+        yield from (*self._directions[:12], "follow me")
+        wanted = set[int]()
+        if order := self._order:
+            wanted = {*self._search.game.sandbox.compared(view.snapshot, f"{talker}, {order.text}", order.action)}
+        known = [t for t in self._templates if t.action in wanted]
+        yield from (template.text for template in known if not template.slots)
+        singles = dict.fromkeys(["take {}", "give me {}", *(t.text for t in known if len(t.slots) == 1)])
+        for text in [*singles][:_ORDER_VERBS]:
+            yield from (text.format(phrase) for phrase in phrases if phrase not in (talker, "me"))
+
+    def _spells(self, view: View, phrases: list[str]) -> Iterator[str]:
+        """An Inform story may take a word as a verb that its grammar lacks. Spells and passwords are made so."""
+        story = self._search.game.story
+        words = [] if story.is_infocom else [story.words[text] for text in self._wanted_words(view, "{}")]
+        compass = {word for nouns in self._search.game.objects.nouns if self._ways & {*nouns} for word in nouns}
+        for word in [word for word in words if not word.data[0] & 1 and word not in compass][:_MOST_SPELLS]:
+            yield from (word.text, *(f"{word.text} {phrase}" for phrase in phrases))

@@ -8,10 +8,10 @@ import numpy as np
 
 from abstract_play.games.machine.emulator import Emulator
 from abstract_play.games.machine.interpreter import Interpreter
+from abstract_play.games.machine.layout import UNCHANGED
 from abstract_play.games.machine.objects import ObjectTable
 from abstract_play.games.machine.snapshot import Snapshot
 from abstract_play.games.machine.story import Story
-from abstract_play.games.machine.zmachine import UNCHANGED
 
 # For each object that changed: its number, the attributes that flipped, and its new parent (None if it stayed).
 Change = tuple[tuple[int, int, int | None], ...]

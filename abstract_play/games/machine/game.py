@@ -12,12 +12,12 @@ from abstract_play.games.machine.changes import Change, ChangeMeter
 from abstract_play.games.machine.emulator import Emulator
 from abstract_play.games.machine.grammar import Template, add_listed_templates, guessed_templates, read_templates
 from abstract_play.games.machine.interpreter import Interpreter, Reply
+from abstract_play.games.machine.layout import AT_PROMPT, GAVE_UP, UNCHANGED
 from abstract_play.games.machine.objects import ObjectTable
 from abstract_play.games.machine.player import first_prompt
 from abstract_play.games.machine.rules import Rules, jericho_bindings
 from abstract_play.games.machine.snapshot import Snapshot
 from abstract_play.games.machine.story import Story, StoryFile, read_story_bytes, word_at
-from abstract_play.games.machine.zmachine import AT_PROMPT, GAVE_UP, UNCHANGED
 from abstract_play.support.errors import UserError
 
 _LONGEST_TITLE = 60
@@ -120,17 +120,14 @@ class Game:
         holders = [word_at(ram, self.story.globals)] if self.story.is_infocom else self.objects.ancestors(ram, player)
         return holders[-1] if holders and 0 < holders[-1] <= self.objects.count else player
 
-    def attempt(self, view: View, command: str, *, on_frotz: bool = False, screen: bool = False) -> str | None:
+    def attempt(self, view: View, command: str, *, on_frotz: bool = False) -> str | None:
         """Returns the reply to a command on a copy of the state, or None on a halt. The prober holds the result.
 
         Frotz runs only what the sandbox gives up on, unless its logs or its exact text are wanted.
-        `screen` saves time: it also returns None if the bits in `sandbox.watched` stay as they were.
         """
         prober, sandbox = self.prober, self.sandbox
         self.probes += 1
         status = sandbox.play(view.snapshot, command)
-        if status == UNCHANGED and screen:
-            return None
         if status in (AT_PROMPT, UNCHANGED) and not on_frotz:
             prober.show_result(sandbox.ram(), text := sandbox.reply())
             return text.decode("latin-1")
@@ -182,7 +179,8 @@ class Game:
         self.prober.restore(self.first)
         self.meter = ChangeMeter(story, self.objects, interpreter, self.prober, self.rules.player)
         self._object_mask, self.world_mask = self.meter.mask.ravel(), self._find_world()
-        self.sandbox.watched[:] = self.world_mask
+        self.sandbox.world[:] = self.sandbox.watched[:] = self.world_mask
+        self.sandbox.objects[:] = self.objects.start, self.objects.end
 
     def _find_world(self) -> NDArray[np.uint8]:
         """A mask of the RAM that an effect is read from. The bindings do not tell their addresses, so it bisects."""

@@ -23,18 +23,21 @@ class Slot(Flag):
     MANY = auto()  # several things, so also "all"
     HELD = auto()  # only what the player holds, or the parser can take first
     CREATURE = auto()
-    TOPIC = auto()  # any words, or things out of sight
+    TOPIC = auto()  # any words
+    SCOPE = auto()  # things that the story chooses, in sight or not
 
 
 _INFORM_SLOTS: tuple[Slot, ...]
 _INFORM_SLOTS = (Slot.THING, Slot.HELD, Slot.MANY, Slot.MANY | Slot.HELD, Slot.MANY, Slot.MANY, Slot.CREATURE)
 _INFORM_SLOTS += (Slot.TOPIC,) * 3
-_COMPASS = ("north", "south", "east", "west", "northeast", "northwest", "southeast", "southwest", "up", "down")
-_OTHER_WAYS = ("enter", "exit", "in", "out", "ne", "nw", "se", "sw")
-WAYS = _COMPASS + _OTHER_WAYS
+COMPASS = ("north", "south", "east", "west", "northeast", "northwest", "southeast", "southwest", "up", "down")
+_LONG_FORMS = {"ne": "northeast", "nw": "northwest", "se": "southeast", "sw": "southwest"}
+WAYS = (*COMPASS, "enter", "exit", "in", "out", *_LONG_FORMS)
 _ABOUT_THE_PROGRAM = {"quit", "restar", "restor", "save", "script", "unscri", "oops", "again", "superb", "verbos"}
 _DEBUGGING = re.compile(r"^tw-|^restrict commands|\bprint state\b")  # TextWorld does not mark these as meta.
 _GUESSED_VERBS = 300
+DIRECTION, UNKNOWN_ACTION = -1, -2
+_REVERSED = 0x400
 _MOST_LINES = 2**13  # As many lines of eight bytes as a story can address.
 
 # A grammar line: its action, and its prepositions and slots.
@@ -47,8 +50,9 @@ class Template:
 
     text: str  # "put {} in {}"
     slots: tuple[Slot, ...] = ()
-    action: int = -1  # templates with one action and the same slots are synonyms; -1 is a direction
+    action: int = DIRECTION  # templates with one action and the same slots are synonyms
     synonym: bool = False  # an earlier template means the same
+    is_reversed: bool = False  # its first slot holds the action's second thing
 
     @property
     def takes_all(self) -> bool:
@@ -97,17 +101,16 @@ def read_templates(story: Story, objects: ObjectTable) -> list[Template]:
             if _DEBUGGING.search(text):
                 continue
             if len(slots) <= 2 and all(isinstance(token, Slot) or is_typable(token) for token in tokens):
-                ranked.append(((len(slots), len(tokens), -counts.get(verb, 0)), Template(text, slots, action)))
-    templates = {way: Template(way) for way in _directions(story, objects)}
-    meanings = set()
-    for _, template in sorted(ranked, key=lambda entry: entry[0]):
-        if template.text not in templates:
-            meaning = template.action, template.slots
-            templates[template.text] = replace(template, synonym=meaning in meanings)
+                template = Template(text, slots, action & _REVERSED - 1, is_reversed=bool(action & _REVERSED))
+                ranked.append(((len(slots), "{} {}" in text, len(tokens), -counts.get(verb, 0)), template))
+    templates, meanings = [Template(way) for way in _directions(story, objects)], set()
+    ways = {template.text for template in templates}
+    for template in dict.fromkeys(template for _, template in sorted(ranked, key=lambda entry: entry[0])):
+        if template.text not in ways:
+            meaning = template.action, template.slots, template.is_reversed
+            templates.append(replace(template, synonym=meaning in meanings))
             meanings.add(meaning)
-        elif template.takes_all:
-            templates[template.text] = replace(templates[template.text], slots=template.slots)
-    return list(templates.values())
+    return templates
 
 
 def guessed_templates(story: Story) -> list[Template]:
@@ -118,7 +121,7 @@ def guessed_templates(story: Story) -> list[Template]:
     verbs = [verb for verb in verbs if verb[:6] not in {*_ABOUT_THE_PROGRAM, "undo"}]
     templates = [Template(way) for way in WAYS if story.lookup(way)]
     for slots in (0, 1):
-        templates += [Template(verb + " {}" * slots, (Slot.THING,) * slots, n) for n, verb in enumerate(verbs)]
+        templates += [Template(verb + " {}" * slots, (Slot.THING,) * slots, UNKNOWN_ACTION) for verb in verbs]
     return templates
 
 
@@ -148,6 +151,7 @@ def _directions(story: Story, objects: ObjectTable) -> list[str]:
         compass = objects.parent(story.data, north) if north else 0
         ways = [w for way in objects.children(story.data, compass) for w in objects.nouns[way][:2]] if compass else []
     usual = [story.lookup(way) for way in known]
+    known = [way for way in known if _LONG_FORMS.get(way) not in known]
     return known + [word.text for word in ways if word not in usual and len(word.text) > 1 and is_typable(word.text)]
 
 
@@ -209,7 +213,8 @@ def _inform1_lines(data: bytes, at: int, prepositions: dict[int, str]) -> Iterat
             if token >= 180:
                 tokens.append(prepositions.get(token, "?"))
             elif slots:
-                tokens.append(_INFORM_SLOTS[token] if token < 9 else Slot.TOPIC if 48 <= token < 128 else Slot.THING)
+                special = Slot.TOPIC if 48 <= token < 80 else Slot.SCOPE if 80 <= token < 128 else Slot.THING
+                tokens.append(_INFORM_SLOTS[token] if token < 9 else special)
                 slots -= 1
         yield data[line + 7], tokens
 
@@ -223,7 +228,8 @@ def _inform2_lines(data: bytes, at: int, prepositions: dict[int, str]) -> Iterat
         for token in range(at, end, 3):
             kind, value = data[token] & 15, word_at(data, token + 1)
             if kind != 2:
-                tokens.append(_INFORM_SLOTS[value] if kind == 1 else Slot.TOPIC if kind >= 5 else Slot.THING)
+                special = Slot.TOPIC if kind > 5 else Slot.SCOPE if kind == 5 else Slot.THING
+                tokens.append(_INFORM_SLOTS[value] if kind == 1 else special)
             elif data[token] & 0x10:  # an alternative to the preposition before it
                 tokens[-1] = min(str(tokens[-1]), prepositions.get(value, "?"), key=len)
             else:
@@ -238,11 +244,16 @@ def add_listed_templates(templates: list[Template], listed: list[str], story: St
     def stem(text: str) -> tuple[str, int]:
         return text.split()[0][: story.word_length], text.count("{}")
 
+    def is_play(verb: str) -> bool:
+        word = story.lookup(verb)
+        is_meta = bool(templates and word and not story.is_infocom and word.data[0] & 3 == 3)
+        return is_typable(verb) and not is_meta and verb[:6] not in {*_ABOUT_THE_PROGRAM, "undo", "pronou"}
+
     known = {stem(template.text) for template in templates}
     texts = dict.fromkeys(text.replace("OBJ", "{}") for text in listed if text != "take all")
     added = [
-        Template(text, (Slot.MANY,) * text.count("{}"), action=1024 + index)
-        for index, text in enumerate(texts)
-        if stem(text) not in known and stem(text)[0][:6] not in {*_ABOUT_THE_PROGRAM, "undo", "pronou"}
+        Template(text, (Slot.MANY,) * text.count("{}"), UNKNOWN_ACTION)
+        for text in texts
+        if stem(text) not in known and is_play(text.split()[0])
     ]
     return sorted(templates + added, key=lambda template: len(template.slots))

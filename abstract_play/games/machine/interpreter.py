@@ -4,7 +4,7 @@ from ctypes import c_char_p, c_int, create_string_buffer
 from functools import lru_cache
 from typing import NamedTuple
 
-from abstract_play.games.machine import zmachine
+from abstract_play.games.machine import layout
 from abstract_play.games.machine.emulator import HALTED_TEXT, Emulator
 from abstract_play.games.machine.sandbox import Sandbox
 from abstract_play.games.machine.snapshot import Snapshot
@@ -33,7 +33,7 @@ class Interpreter:
             ending = "quits" if self._frotz.quit else f"crashes, or runs for {_SECONDS:g} s,"
             raise UserError(f"it {ending} before its first prompt")
         self.sandbox = Sandbox(story, self._frotz.letters())
-        self.sandbox.registers[zmachine.STATUS_ROWS] = _STATUS_ROWS
+        self.sandbox.registers[layout.STATUS_ROWS] = _STATUS_ROWS
         self.is_bound = c_int.in_dll(self._frotz.lib, "ROM_IDX").value != 0  # Jericho has bindings for the story.
         # A story in another language still knows the short forms.
         self.look, self.inventory = (word if story.lookup(word) else word[0] for word in ("look", "inventory"))
@@ -47,16 +47,16 @@ class Interpreter:
     def play(self, snapshot: Snapshot, command: str, seed: int | None = None) -> Reply | None:
         """The result of a command, or None if the story crashes or loops. A story that restarts needs its `seed`."""
         status = self.sandbox.play(snapshot, command)
-        if status <= zmachine.UNCHANGED:
+        if status <= layout.UNCHANGED:
             return Reply(self.sandbox.snapshot(snapshot.prompt), self._sandbox_text())
-        return None if status >= zmachine.HALTED else self._on_frotz(snapshot, command, seed)
+        return None if status >= layout.HALTED else self._on_frotz(snapshot, command, seed)
 
     def ask(self, snapshot: Snapshot, command: str, on_frotz: bool = True) -> str:
         """Only the text of `play`, or Jericho's message for a halt. A doctored state could crash Frotz."""
         status = self.sandbox.play(snapshot, command)
-        if status <= zmachine.UNCHANGED:
+        if status <= layout.UNCHANGED:
             return self._sandbox_text()
-        reply = self._on_frotz(snapshot, command, None) if on_frotz and status < zmachine.HALTED else None
+        reply = self._on_frotz(snapshot, command, None) if on_frotz and status < layout.HALTED else None
         return HALTED_TEXT if reply is None else reply.text
 
     def takes_commands(self, snapshot: Snapshot) -> bool:
@@ -66,16 +66,16 @@ class Interpreter:
     def whole_screen(self, snapshot: Snapshot, command: str) -> str:
         """All that a command prints, with the status line. Empty if only Frotz could play it."""
         registers = self.sandbox.registers
-        registers[zmachine.STATUS_ROWS] = 0
+        registers[layout.STATUS_ROWS] = 0
         status = self.sandbox.play(snapshot, command)
-        registers[zmachine.STATUS_ROWS] = self._frotz.status_rows
-        return self.sandbox.reply().decode("latin-1") if status <= zmachine.UNCHANGED else ""
+        registers[layout.STATUS_ROWS] = self._frotz.status_rows
+        return self.sandbox.reply().decode("latin-1") if status <= layout.UNCHANGED else ""
 
     def measure_status_line(self, snapshot: Snapshot) -> None:
         """Makes the status line as tall as what the story draws after a command that does nothing."""
-        if self.sandbox.play(snapshot, "") == zmachine.UNCHANGED:
-            rows = max(_STATUS_ROWS, self.sandbox.registers[zmachine.LOWEST_ROW])
-            self.sandbox.registers[zmachine.STATUS_ROWS] = self._frotz.status_rows = rows
+        if self.sandbox.play(snapshot, "") == layout.UNCHANGED:
+            rows = max(_STATUS_ROWS, self.sandbox.registers[layout.LOWEST_ROW])
+            self.sandbox.registers[layout.STATUS_ROWS] = self._frotz.status_rows = rows
 
     def _margins(self) -> None:
         """Jericho trims each game's text in a way of its own. A sample shows what it leaves at either end."""

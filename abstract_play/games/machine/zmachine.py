@@ -3,21 +3,96 @@
 It keeps Frotz's stack layout and random numbers, so it ends in the same state, and it gives up on whatever needs more
 than memory and text. Section numbers are those of the Z-Machine Standard 1.1.
 
-Numba's cache sees edits to this file alone, so everything that it compiles is here. No index is checked: each is
-masked, or cannot exceed the sizes below.
+No index is checked: each is masked, or cannot exceed the sizes in `layout.py`.
 """
 
 # ruff: noqa: SIM109
 # A chain of == compiles to one jump table, and `in` to a loop.
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import njit
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba import cfunc, from_dtype, njit, types
+from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
+from abstract_play.games.machine import layout
+from abstract_play.games.machine.layout import (
+    ANY_CALL,
+    AT,
+    AT_PROMPT,
+    BELOW,
+    BRANCH_IF,
+    CALLER,
+    CODE_BYTES,
+    COMPARED,
+    COUNT,
+    COUNTER,
+    DECODED,
+    DEPTH,
+    ENTERED,
+    EXTENDED,
+    FATAL,
+    FP,
+    FROM_VARIABLE,
+    FUEL,
+    GAVE_UP,
+    HALTED,
+    HAS_READ,
+    INTERVAL,
+    IS_BYTE,
+    IS_OWN,
+    LAYOUT,
+    LENGTH,
+    LOOPED,
+    LOWEST_ROW,
+    MARKER,
+    MAX_INSTRUCTIONS,
+    MOST_COMPARED,
+    MUTED,
+    NATIVE,
+    NEVER,
+    NEXT,
+    NOWHERE,
+    OPCODE,
+    OPERANDS,
+    PAGE_BITS,
+    PC,
+    PLACES,
+    PRINTED,
+    QUIET,
+    RANDOM,
+    READ,
+    READ_KEY,
+    RETURN_FALSE,
+    RETURN_TRUE,
+    RETURNED,
+    ROW,
+    ROWS,
+    SP,
+    SPEECH,
+    STACK_WORDS,
+    STATIC,
+    STATUS,
+    STATUS_ROWS,
+    STORE,
+    TABLES,
+    TARGET,
+    TEXT_BYTES,
+    TRAP,
+    TRAPPED,
+    TYPED,
+    UNBROKEN,
+    UNDECODED,
+    WAITING,
+    WITH_RESULT,
+    WORK,
+    Machine,
+    site_of,
+)
 from abstract_play.support.numba_cache import cached
 
 type Bytes = NDArray[np.uint8]
@@ -25,64 +100,25 @@ type Words = NDArray[np.uint16]
 type Numbers = NDArray[np.int64]
 # Numba makes a float of a variable that is signed in one place and unsigned in another, and `int` keeps the sign.
 _int: Callable[[Any], Any] = np.int64
-_compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
-
-# How a command ends. UNCHANGED is at the prompt that it began at, with the watched bits as they were.
-# HALTED is a fault of the story on which Frotz halts, and FATAL one on which it would end the process.
-AT_PROMPT, UNCHANGED, GAVE_UP, LOOPED, HALTED, FATAL = range(1, 7)
+OPTIONS = {"error_model": "numpy", "_nrt": False}
+_compiled = register_jitable(no_cfunc_wrapper=True, **OPTIONS)
+_site_of = _compiled(site_of)
 _FROTZ_LONGEST_WORD = 275
-MAX_INSTRUCTIONS = 5_000_000
-MEMORY_BYTES, STACK_WORDS, TEXT_BYTES = 2**20 + 2, 1024, 8192
-
-# Registers. The first eight are a snapshot's, and the next eight start each command at zero.
-PC, SP, FP, FRAMES, WAITING, RANDOM, INTERVAL, COUNTER = range(8)
-STATUS, PRINTED, BELOW, ROW, LOWEST_ROW, MUTED, DEPTH, WORK, UNBROKEN, DECODED, STATUS_ROWS = range(8, 19)
-# ROW is the cursor's in the upper window, or 0 in the lower. Text in the first STATUS_ROWS is the status line.
-# BELOW is where the text of the lower window ends. What a story draws after its prompt is no part of the reply.
-# Two stacks follow: the DEPTH tables that text is being sent to, and the places of unfinished texts.
-TABLES, PLACES, REGISTERS = 32, 48, 64
-
-# A decoded instruction is a row of 16 words. NEXT and TARGET are rows; FROM_VARIABLE has a bit for each operand.
-OPCODE, COUNT, FROM_VARIABLE, STORE, BRANCH_IF, NEXT, TARGET, OPERANDS = range(8)
-ROWS, NOWHERE, NEVER = 2**16, 256, 2
-LENGTH = 15  # of the opcode and the operands, in bytes
-# Rows 0 and 1 return false and true, as those branch offsets do. Opcodes are numbered as in section 14.
-RETURN_FALSE, RETURN_TRUE, UNDECODED, READ, READ_KEY, EXTENDED = 177, 176, 0, 228, 246, 256
 
 _STORES, _BRANCHES = np.zeros((2, 512), np.bool_)
 _STORES[[8, 9, *range(15, 26), 129, 130, 131, 132, 136, 142, 224, 231, 236, 247, 248, 258, 259, 260, 265, 268]] = True
 _BRANCHES[[*range(1, 8), 10, 128, 129, 130, 191, 247, 255]] = True
 
 
-# One record, so that compiled code reaches everything through one pointer.
-type Machine = Any
-_LAYOUT = np.dtype(
-    [
-        ("code", np.uint16, (ROWS, 16)),
-        ("addresses", np.int32, ROWS),  # where each row's instruction starts or, once decoded, where its operands end
-        ("row_at", np.uint16, MEMORY_BYTES),  # zero where no instruction is known
-        ("memory", np.uint8, MEMORY_BYTES),
-        ("watched", np.uint8, 2**16),  # a mask of the memory
-        ("stack", np.uint16, 2 * STACK_WORDS),  # it grows downwards from STACK_WORDS
-        ("registers", np.int64, REGISTERS),
-        ("operands", np.int64, 8),
-        ("text", np.uint8, TEXT_BYTES),  # what has been shown, in Latin-1
-        ("letters", np.uint8, 256),  # how each character of the story is shown, or 0 for not at all
-        ("alphabets", np.uint8, 78),
-    ],
-    align=True,
-)
+@intrinsic
+def call_native(_: Any, address: Any, m: Any, sp: Any, fp: Any, fuel: Any, value: Any) -> Any:
+    """Calls the machine code at an address, with the machine and four integers."""
 
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(64), [argument.type for argument in arguments[1:]])
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
 
-def make_machine(story: bytes, alphabets: str, letters: bytes) -> NDArray[np.void]:
-    """An array of one machine."""
-    machines = np.zeros(1, _LAYOUT)
-    machines["memory"][0, : len(story)] = np.frombuffer(story, np.uint8)
-    machines["alphabets"][0] = list(alphabets.replace("\n", "\r").encode("latin-1"))
-    machines["letters"][0] = list(letters)
-    machines["code"][0, :2, OPCODE] = RETURN_FALSE, RETURN_TRUE
-    machines["registers"][0, DECODED] = 2
-    return machines
+    return types.int64(types.int64, m, *[types.int64] * 4), generate
 
 
 @_compiled
@@ -97,13 +133,17 @@ def _signed(value: int) -> int:
 
 
 @_compiled
-def _write(m: Machine, at: int, value: int, size: int) -> None:
+def write(m: Machine, at: int, value: int, size: int) -> None:
+    """Stores a byte or a word."""
     at &= 0xFFFF
-    if at + size > _word(m.memory, 0x0E):
+    last = at + size - 1 & 0x1FFFF
+    if last >= m.registers[STATIC]:
         m.registers[STATUS] = GAVE_UP
     else:
-        m.memory[at] = value >> 8
-        m.memory[at + size - 1] = value
+        m.memory[at], m.memory[last] = value >> 8, value
+        m.dirty[at >> PAGE_BITS] = m.dirty[last >> PAGE_BITS] = 1
+        if m.structure[at] | m.structure[last]:
+            m.registers[NATIVE] = 0
 
 
 @_compiled
@@ -114,7 +154,7 @@ def _unpack(memory: Bytes, packed: int) -> int:
 @_compiled
 def _row(m: Machine, address: int) -> int:
     """The row of the instruction at an address, which is decoded when it is first run."""
-    if not _word(m.memory, 0x0E) <= address < 2**19:  # code that can change must not be remembered
+    if not m.registers[STATIC] <= address < CODE_BYTES:  # code that can change must not be remembered
         m.registers[STATUS] = GAVE_UP
         return 0
     if m.row_at[address] == 0:
@@ -124,6 +164,7 @@ def _row(m: Machine, address: int) -> int:
             return 0
         m.registers[DECODED], m.row_at[address], m.addresses[row] = row + 1, row, address
         m.code[row, OPCODE] = m.code[row, COUNT] = m.code[row, FROM_VARIABLE] = UNDECODED
+        m.row_entries[row], m.heat[row], m.arrivals[row] = m.entries[2 * address], 0, 0
     return _int(m.row_at[address])
 
 
@@ -145,13 +186,14 @@ def _decode(m: Machine, row: int) -> None:
         is_long = opcode == 236 or opcode == 250
         types, at = _word(memory, at) | (0 if is_long else 0xFF), at + 1 + is_long
         opcode = opcode & 31 if opcode < 224 else opcode
-    count = from_variable = 0
+    count = from_variable = roles = code[row, OPERANDS] = code[row, OPERANDS + 1] = 0
     while count < 8:
         kind = types >> 14 - 2 * count & 3
         if kind == 3:
             break
         code[row, OPERANDS + count] = _word(memory, at) if kind == 0 else _int(memory[at])
         from_variable |= (kind == 2) << count
+        roles |= _int(m.roles[memory[at]]) * (kind == 2)
         at, count = at + 1 + (kind == 0), count + 1
     end, store, branch_if, target = at, NOWHERE, NEVER, 0
     if _STORES[opcode] or (opcode == 143 and not is_late) or (is_late and (opcode == READ or opcode == 185)):
@@ -170,10 +212,10 @@ def _decode(m: Machine, row: int) -> None:
     if memory[at & 0x7FFFF] == 140:  # a tenth of all instructions are jumps, and most need never run
         at += 1 + _signed(_word(memory, at + 1 & 0x7FFFF))
     following = _row(m, at)
-    if opcode == UNDECODED or (opcode == 140 and from_variable):
+    if opcode == UNDECODED or (opcode == 140 and from_variable) or (225 <= opcode <= 226 and count < 3):
         m.registers[STATUS] = GAVE_UP
     if not m.registers[STATUS]:
-        code[row, OPCODE], code[row, COUNT], code[row, FROM_VARIABLE] = opcode, count, from_variable
+        code[row, OPCODE], code[row, COUNT], code[row, FROM_VARIABLE] = opcode, count, roles << 8 | from_variable
         code[row, STORE], code[row, BRANCH_IF], code[row, NEXT], code[row, TARGET] = store, branch_if, following, target
         code[row, LENGTH], m.addresses[row] = end - m.addresses[row], end
 
@@ -202,7 +244,7 @@ def _relative(memory: Bytes, number: int, field: int) -> int:
 @_compiled
 def _link(m: Machine, number: int, field: int, value: int) -> None:
     size = 1 if m.memory[0] == 3 else 2
-    _write(m, _entry(m.memory, number) + 2 + size * (2 + field), value, size)
+    write(m, _entry(m.memory, number) + 2 + size * (2 + field), value, size)
 
 
 @_compiled
@@ -232,22 +274,26 @@ def _name(memory: Bytes, number: int) -> int:
 
 
 @_compiled
+def _head(memory: Bytes, at: int) -> tuple[int, int, int]:
+    """The property that begins at an address: its number, and its value's address and size."""
+    head = _int(memory[at & 0xFFFF])
+    if memory[0] == 3:
+        return head & 31, at + 1, (head >> 5) + 1
+    if head & 128:
+        return head & 63, at + 2, (memory[at + 1 & 0xFFFF] - 1 & 63) + 1
+    return head & 63, at + 1, (head >> 6) + 1
+
+
+@_compiled
 def _property(memory: Bytes, number: int, wanted: int) -> tuple[int, int, int]:
-    """An object's first property that is numbered `wanted` or lower: its number, and its value's address and size."""
+    """An object's first property that is numbered `wanted` or lower, as `_head` gives it."""
     at = _name(memory, number)
     at += 1 + 2 * memory[at]
     while at < 2**16:
-        head = _int(memory[at & 0xFFFF])
-        if memory[0] == 3:
-            found, size = head & 31, (head >> 5) + 1
-        elif head & 128:
-            at += 1
-            found, size = head & 63, (memory[at & 0xFFFF] - 1 & 63) + 1
-        else:
-            found, size = head & 63, (head >> 6) + 1
+        found, at, size = _head(memory, at)
         if found <= wanted:
-            return found, at + 1, size
-        at += 1 + size
+            return found, at & 0xFFFF, size
+        at += size
     return 0, 0, 0
 
 
@@ -262,13 +308,15 @@ def _spend(registers: Numbers, work: int) -> None:
 @_compiled
 def _show(m: Machine, letter: int) -> None:
     registers = m.registers
+    if registers[QUIET] > registers[DEPTH]:
+        return
     _spend(registers, 1)
     registers[UNBROKEN] = 0 if letter == 32 or letter == 13 or letter == 45 else registers[UNBROKEN] + 1
     if registers[DEPTH]:
         table = registers[TABLES + registers[DEPTH] - 1]
         length = _word(m.memory, table)
-        _write(m, table + 2 + length, letter, 1)
-        _write(m, table, length + 1, 2)
+        write(m, table + 2 + length, letter, 1)
+        write(m, table, length + 1, 2)
     elif not (0 < registers[ROW] <= registers[STATUS_ROWS] or registers[MUTED]) and registers[PRINTED] < TEXT_BYTES - 1:
         # From 256 on, a letter is that much above its code in Latin-1.
         shown = _int(m.letters[letter & 255]) if letter < 256 else letter & 255
@@ -281,6 +329,8 @@ def _show(m: Machine, letter: int) -> None:
 def _print(m: Machine, address: int) -> None:
     """Section 3. A place is an address times four, plus the number of its characters that have been read."""
     memory, registers, place = m.memory, m.registers, 4 * address
+    if registers[QUIET] > registers[DEPTH]:
+        return
     depth = shift = table = escape = letter = registers[UNBROKEN] = 0
     for _ in range(2**17):
         if place & 3 == 3 and _word(memory, place >> 2) >= 0x8000:
@@ -312,6 +362,15 @@ def _print(m: Machine, address: int) -> None:
             continue
         shift = 0
     registers[STATUS] = FATAL  # the story prints what is not text
+
+
+@_compiled
+def _say(m: Machine, address: int) -> None:
+    """Prints a text that is not a name."""
+    registers = m.registers
+    if registers[SPEECH] & 7 < 3 and not (registers[QUIET] or registers[DEPTH] or registers[ROW]):
+        registers[SPEECH] += 1 + 8 * _site_of(address)
+    _print(m, address)
 
 
 @_compiled
@@ -363,22 +422,22 @@ def _tokenise(m: Machine, text: int, parse: int, dictionary: int, keeps_unknown:
         if end > start:
             entry = _look_up(m, start, end, dictionary)
             if entry != 0 or not keeps_unknown:
-                _write(m, parse + 2 + 4 * count, entry, 2)
-                _write(m, parse + 4 + 4 * count, end - start << 8 | start - text, 2)
+                write(m, parse + 2 + 4 * count, entry, 2)
+                write(m, parse + 4 + 4 * count, end - start << 8 | start - text, 2)
             count += 1
         start = max(end, start + 1)
-    _write(m, parse + 1, count, 1)
+    write(m, parse + 1, count, 1)
 
 
 @_compiled
-def _read(m: Machine, text: int, parse: int, command: bytes) -> None:
-    memory, is_late = m.memory, m.memory[0] >= 5
-    if len(command) >= memory[text] - 1 or (is_late and memory[text + 1]):
+def _read(m: Machine, text: int, parse: int) -> None:
+    memory, is_late, length = m.memory, m.memory[0] >= 5, m.registers[TYPED]
+    if length >= memory[text] - 1 or (is_late and memory[text + 1]):
         m.registers[STATUS] = GAVE_UP
-    for index in range(len(command)):
-        letter = _int(command[index])
-        _write(m, text + 1 + is_late + index, letter + 32 * (65 <= letter <= 90), 1)
-    _write(m, text + 1 + (0 if is_late else len(command)), len(command) * is_late, 1)
+    for index in range(length):
+        letter = _int(m.command[index & 255])
+        write(m, text + 1 + is_late + index, letter + 32 * (65 <= letter <= 90), 1)
+    write(m, text + 1 + (0 if is_late else length), length * is_late, 1)
     if parse:
         _tokenise(m, text, parse, 0, False)
 
@@ -402,6 +461,17 @@ def _random(registers: Numbers, limit: int) -> int:
 
 
 @_compiled
+def _compare(m: Machine, a: int, b: int) -> None:
+    """Notes what the marker is compared with."""
+    marker, count = m.registers[MARKER], m.registers[COMPARED]
+    if (a == marker) != (b == marker) and count < MOST_COMPARED:
+        for index in range(count):
+            if m.compared[index] == a ^ b ^ marker:
+                return
+        m.compared[count], m.registers[COMPARED] = a ^ b ^ marker, count + 1
+
+
+@_compiled
 def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
     """The instructions that need neither the stack nor speed. Returns the result of those that have one."""
     memory, registers = m.memory, m.registers
@@ -414,7 +484,7 @@ def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
         if b >= (32 if memory[0] == 3 else 48):
             registers[STATUS] = GAVE_UP
         elif a:
-            _write(m, at, memory[at] | bit if opcode == 11 else memory[at] & ~bit, 1)
+            write(m, at, memory[at] | bit if opcode == 11 else memory[at] & ~bit, 1)
     elif opcode == 14 or opcode == 137:  # insert_obj, remove_obj
         if a and (b or opcode == 137):
             _move(m, a, b if opcode == 14 else 0)
@@ -425,14 +495,15 @@ def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
         if a and found != b:
             registers[STATUS] = GAVE_UP
         elif a:
-            _write(m, at, c, min(size, 2))
+            write(m, at, c, min(size, 2))
     elif opcode == 135 or opcode == 141:  # print_addr, print_paddr
-        _print(m, a if opcode == 135 else _unpack(memory, a))
+        _say(m, a if opcode == 135 else _unpack(memory, a))
     elif opcode == 138:  # print_obj
         if a and memory[_name(memory, a)]:
             _print(m, _name(memory, a) + 1)
-    elif opcode == 187 or opcode == 229:  # new_line, print_char
-        _show(m, 13 if opcode == 187 else a & 255)
+    elif opcode == 187 or opcode == 229:  # new_line, and print_char, with which Inform blanks the status line
+        if registers[DEPTH] or not 0 < registers[ROW] <= registers[STATUS_ROWS]:
+            _show(m, 13 if opcode == 187 else a & 255)
     elif opcode == 267:  # print_unicode
         _show(m, a if a < 127 else 256 + a if 160 <= a < 256 else 63)
     elif opcode == 230:  # print_num
@@ -452,7 +523,7 @@ def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
         if a == 3 and count == 2 and registers[DEPTH] < 16:
             registers[TABLES + registers[DEPTH]] = b
             registers[DEPTH] += 1
-            _write(m, b, 0, 2)
+            write(m, b, 0, 2)
         elif _signed(a) == -3:
             registers[DEPTH] = max(registers[DEPTH] - 1, 0)
         elif abs(_signed(a)) == 1:
@@ -464,7 +535,9 @@ def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
         for index in range(c):
             _spend(registers, 1)
             at = b + index * (form & 127) & 0xFFFF
-            if (_word(memory, at) if form & 128 else _int(memory[at])) == a:
+            entry = _word(memory, at) if form & 128 else _int(memory[at])
+            _compare(m, a, entry)
+            if entry == a:
                 return at
     elif opcode == 251:
         _tokenise(m, a, b, c, d != 0)
@@ -473,7 +546,7 @@ def _rare(m: Machine, opcode: int, count: int, a: int, b: int) -> int:
         _spend(registers, size)
         for index in range(size):
             at = index if _signed(c) < 0 or a > b else size - 1 - index
-            _write(m, (b or a) + at, _int(memory[a + at & 0xFFFF]) if b else 0, 1)
+            write(m, (b or a) + at, _int(memory[a + at & 0xFFFF]) if b else 0, 1)
     elif opcode == 254:  # print_table
         for line in range(min(c, 255) if count > 2 else 1):
             for index in range(b):
@@ -498,7 +571,7 @@ def _variable(memory: Bytes, stack: Words, variables: int, number: int, sp: int,
 
 
 @_compiled
-def _frames(stack: Words, fp: int) -> tuple[int, int]:
+def frames(stack: Words, fp: int) -> tuple[int, int]:
     """How many calls are unfinished, and a hash of where they were made."""
     count = callers = 0
     while fp < STACK_WORDS and count < STACK_WORDS:
@@ -507,15 +580,31 @@ def _frames(stack: Words, fp: int) -> tuple[int, int]:
     return count, callers
 
 
-@_compiled
-def _run(m: Machine, command: bytes) -> int:
+def _interpret(m: Machine, sp: int, fp: int, fuel: int, address: int) -> int:
+    """Runs from an address, in native code wherever the story has some. Returns how that ended."""
     memory, stack, registers, operands, code = m.memory, m.stack, m.registers, m.operands, m.code
-    sp, fp = registers[SP], registers[FP]
-    row, last_object = _row(m, registers[PC] - 1), _last_object(memory)
-    variables, static, has_read = _word(memory, 0x0C) - 32, _word(memory, 0x0E), False
-    for _ in range(MAX_INSTRUCTIONS):
+    row, last_object, marker = _row(m, address), _last_object(memory), registers[MARKER]
+    variables = _word(memory, 0x0C) - 32
+    while True:
+        # Native code comes back just before an instruction that it lacks, or that would end the run.
+        if m.row_entries[row & 0xFFFF] and registers[NATIVE] and not registers[STATUS] and 16 <= fp <= STACK_WORDS:
+            at = call_native(m.row_entries[row & 0xFFFF], m, sp, fp, fuel, 0)
+            sp, fp, fuel = registers[SP], registers[FP], registers[FUEL]
+            row = at if at < 2 else _int(m.row_at[at & 0xFFFFF]) or _row(m, at)
+            m.arrivals[row & 0xFFFF] |= ENTERED
+        if fuel <= 0 or registers[STATUS]:
+            return LOOPED if fuel <= 0 else registers[STATUS]
         this = row & 0xFFFF
+        if code[this, OPCODE] == UNDECODED:
+            _decode(m, this)
+            if registers[STATUS]:
+                return registers[STATUS]
+        fuel -= 1
+        m.heat[this] += registers[NATIVE]  # What native code may not run says nothing of what it lacks.
         opcode, count, from_variable = code[this, OPCODE], _int(code[this, COUNT]), code[this, FROM_VARIABLE]
+        if from_variable > 255:
+            m.sites[0] += _site_of(_int(m.addresses[this])) * (from_variable >> 8 & 1)
+            m.sites[1] += _site_of(_int(m.addresses[this])) * (from_variable >> 9 & 1)
         a, b = _int(code[this, OPERANDS]), _int(code[this, OPERANDS + 1])
         if from_variable & 1:
             a, sp = _variable(memory, stack, variables, a, sp, fp)
@@ -532,6 +621,13 @@ def _run(m: Machine, command: bytes) -> int:
 
         if opcode == 1:  # je
             holds = a == b or (count > 2 and a == operands[2]) or (count > 3 and a == operands[3])
+            for index in range(min(count, 4) if from_variable > 255 else 0):
+                m.met[from_variable >> 9 & 1] |= m.thing_bits[
+                    (a if index == 0 else b if index == 1 else operands[index]) & 2047
+                ]
+            if marker >= 0:
+                for index in range(1, min(count, 4)):
+                    _compare(m, a, b if index == 1 else operands[index])
         elif opcode == 2:  # jl
             holds = _signed(a) < _signed(b)
         elif opcode == 3:  # jg
@@ -557,7 +653,10 @@ def _run(m: Machine, command: bytes) -> int:
         elif opcode == 6:  # jin
             if a > last_object:
                 return HALTED
-            holds = _relative(memory, a, 0) == b
+            value = _relative(memory, a, 0)
+            holds = value == b
+            if from_variable > 255:
+                m.met[from_variable >> 9 & 1] |= m.thing_bits[value & 2047] | m.thing_bits[a & 2047]
         elif opcode == 7:  # test
             holds = a & b == b
         elif opcode == 8:
@@ -575,9 +674,9 @@ def _run(m: Machine, command: bytes) -> int:
         elif opcode == 225 or opcode == 226:  # storew, storeb
             size = 227 - opcode
             at = a + size * b & 0xFFFF
-            if at + size > static or (at + size == 0x12 and operands[2] & 1):  # The second starts a transcript.
+            write(m, at, operands[2], size)
+            if registers[STATUS] or (at + size == 0x12 and operands[2] & 1):  # The second starts a transcript.
                 return GAVE_UP
-            memory[at], memory[at + size - 1 & 0xFFFF] = operands[2] >> 8, operands[2]
         elif opcode == 17 or opcode == 18:  # get_prop, get_prop_addr
             if a > last_object:
                 return HALTED
@@ -622,13 +721,13 @@ def _run(m: Machine, command: bytes) -> int:
         elif opcode == 185 and store == NOWHERE:  # pop
             sp += 1
         elif opcode == 185:  # catch
-            value = _frames(stack, fp)[0]
+            value = frames(stack, fp)[0]
         elif opcode == 28:  # throw
-            for _ in range(_frames(stack, fp)[0] - b):
+            for _ in range(frames(stack, fp)[0] - b):
                 fp = stack[fp + 1 & 2047] + 1
             returns, value = True, a
         elif opcode == 178 or opcode == 179:  # print, print_ret
-            _print(m, _int(m.addresses[this]))
+            _say(m, _int(m.addresses[this]))
             if opcode == 179:
                 _show(m, 13)
                 returns, value = True, 1
@@ -648,24 +747,23 @@ def _run(m: Machine, command: bytes) -> int:
                     default = _word(memory, at + 2 * index - 1) if has_defaults else 0
                     stack[fp - index & 2047] = operands[index & 7] if index < count else default
                 at += 1 + 2 * local_count * has_defaults
+                if registers[TRAP] == back or registers[TRAP] == ANY_CALL:
+                    registers[AT], registers[SP], registers[FP], registers[FUEL] = at, sp, fp, fuel
+                    registers[CALLER] = back
+                    return TRAPPED
                 row = _int(m.row_at[at & 0xFFFFF]) or _row(m, at)
+                m.arrivals[row & 0xFFFF] |= ENTERED
                 continue
-        elif opcode == UNDECODED:
-            _decode(m, this)
-            if registers[STATUS]:
-                return registers[STATUS]
-            row = this
-            continue
         elif opcode == READ or opcode == READ_KEY:
-            if has_read or opcode == READ_KEY:
+            if registers[HAS_READ] or opcode == READ_KEY:
                 for index in range(count):  # A snapshot is from before the operands are popped.
                     sp -= from_variable >> index & 1 and code[this, OPERANDS + index & 15] == 0
                 registers[PC] = m.addresses[this] - code[this, LENGTH] + 1
                 registers[SP], registers[FP], registers[WAITING] = sp, fp, opcode
                 registers[PRINTED] = registers[BELOW if opcode == READ and registers[STATUS_ROWS] else PRINTED]
-                return registers[STATUS] or (AT_PROMPT if has_read else GAVE_UP)
-            _read(m, a, b if count > 1 else 0, command)
-            has_read, value = True, 13
+                return registers[STATUS] or (AT_PROMPT if registers[HAS_READ] else GAVE_UP)
+            _read(m, a, b if count > 1 else 0)
+            registers[HAS_READ], value = 1, 13
         else:
             value = _rare(m, _int(opcode), count, a, b)
             holds = value != 0
@@ -674,8 +772,13 @@ def _run(m: Machine, command: bytes) -> int:
 
         if returns:
             at = (stack[fp + 3 & 2047] << 9 | stack[fp + 2 & 2047]) & 0x7FFFF
+            if at == 0:
+                registers[FUEL] = fuel
+                return RETURNED
             store, at = (NOWHERE, at) if stack[fp & 2047] >> 12 else (_int(memory[at]), at + 1)
             sp, fp, row = fp + 4, stack[fp + 1 & 2047] + 1, _int(m.row_at[at]) or _row(m, at)
+            m.arrivals[row & 0xFFFF] |= ENTERED if store == NOWHERE else WITH_RESULT
+            m.heat[row & 0xFFFF] += registers[NATIVE] & (m.row_entries[row & 0xFFFF] != 0)  # It lacks this way in.
         elif code[this, BRANCH_IF] == holds:
             row = _int(code[this, TARGET])
         if store == NOWHERE:
@@ -686,36 +789,31 @@ def _run(m: Machine, command: bytes) -> int:
         elif store < 16:
             stack[fp - store & 2047] = value
         else:
-            at = variables + 2 * store & 0xFFFF
-            memory[at], memory[at + 1] = value >> 8, value
-    return registers[STATUS] or LOOPED
+            write(m, variables + 2 * store, value, 2)
 
 
-@cached(njit, nogil=True)
-def play(machines: NDArray[np.void], ram: bytes, stack: bytes, start: Numbers, command: bytes) -> int:
-    """Plays a command from a snapshot's memory, stack and registers. Returns how that ended."""
+@cache
+def interpreter() -> Any:
+    """The compiled interpreter. Probes reach it by its `address`, so that it is compiled only once."""
+    return cached(cfunc, types.int64(from_dtype(LAYOUT), *[types.int64] * 4), imports=[layout], **OPTIONS)(_interpret)
+
+
+@cached(njit, imports=[layout], **OPTIONS)
+def index_properties(machines: NDArray[np.void], count: int) -> None:
+    """Fills `properties` for the first `count` objects, and marks the bytes that it follows from in `structure`."""
     m: Machine = machines[0]
-    for at in range(len(ram)):
-        m.memory[at] = ram[at]
-    for at in range(max(start[SP], 0), STACK_WORDS):
-        m.stack[at] = stack[2 * at] | stack[2 * at + 1] << 8
-    for at in range(STATUS):
-        m.registers[at] = start[at]
-    for at in range(STATUS, UNBROKEN):
-        m.registers[at] = 0
-    if m.registers[DECODED] == ROWS:
-        m.row_at[:], m.registers[DECODED] = 0, 2
-    prompt = _frames(m.stack, start[FP])
-    status = _run(m, command)
-    if status != AT_PROMPT:
-        return status
-    if not 0 <= m.registers[SP] <= m.registers[FP] <= STACK_WORDS:
-        return GAVE_UP
-    frames = _frames(m.stack, m.registers[FP])
-    m.registers[FRAMES], m.stack[: m.registers[SP]] = frames[0], 0
-    if m.registers[PC] != start[PC] or m.registers[FP] != start[FP] or frames != prompt:
-        return status
-    changed = np.uint8(0)
-    for at in range(len(ram)):
-        changed = np.uint8(changed | (m.memory[at] ^ ram[at]) & m.watched[at])
-    return AT_PROMPT if changed else UNCHANGED
+    memory = m.memory
+    for at in (0, 0x0A, 0x0B, 0x0C, 0x0D):
+        m.structure[at] = 255
+    for number in range(1, count + 1):
+        pointer, at = _entry(memory, number) + (7 if memory[0] == 3 else 12), _name(memory, number)
+        m.structure[pointer] = m.structure[pointer + 1] = m.structure[at] = 255
+        at, found = at + 1 + 2 * memory[at], 1
+        while found and at < 2**16:
+            found, value, size = _head(memory, at)
+            m.structure[at] = m.structure[value - 1 & 0xFFFF] = 255
+            at = value + size
+        for wanted in range(1, 64):
+            found, at, size = _property(memory, number, wanted)
+            default = _word(memory, 0x0A) + 2 * wanted - 2 & 0xFFFF
+            m.properties[number, wanted] = at | IS_OWN | IS_BYTE * (size == 1) if found == wanted else default
