@@ -120,7 +120,7 @@ def test_whole_stories(fuzz, tmp_path):
 @pytest.mark.parametrize("opening", ["print 1 / zero;", "for (::) ;"])
 def test_a_story_that_fails_as_it_starts_is_refused(compile_story, capfd, opening):
     path = compile_story(f"[ Initialise zero; {opening} ];")
-    with pytest.raises(UserError, match=r"Cannot play .* (crashes the interpreter|halts before)"):
+    with pytest.raises(UserError, match=r"Cannot play .* (crashes the interpreter|before its first prompt)"):
         TextGame(path)
     assert capfd.readouterr() == ("", "")
 
