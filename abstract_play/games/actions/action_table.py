@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from abstract_play.games.actions.dispatch import verb_of
 from abstract_play.games.machine.game import Game
 from abstract_play.games.machine.grammar import COMPASS, Slot, Template
+from abstract_play.games.machine.probes import NOUN, TOOK, VERDICT
 from abstract_play.games.machine.screening import MANY, MEMBERS, NOBODY, SPOKEN
 
 # A command after its rank, by which the plainest is chosen: the template's place, and then its things'.
@@ -41,17 +43,23 @@ class ActionTable:
         takes = (index for index, (_, template) in enumerate(self._screened) if template.text in ("take {}", "get {}"))
         self.take, self._ways = next(takes, -1), [t.text for t in templates if t.text in COMPASS]
 
-    def commands(self, members: list[int], phrases: list[str]) -> Iterator[Ranked]:
-        """Ways to ask for the change that a class makes, the plainest first."""
+    def commands(self, members: list[int], phrases: list[str]) -> Iterator[tuple[int, Ranked]]:
+        """Ways to ask for the change that a class makes, the plainest first, each after its candidate."""
 
         def is_ambiguous(candidate: int) -> bool:
             return candidate & 63 != NOBODY and phrases[candidate & 63] == phrases[candidate >> 6 & 63]
 
         for candidate in members[:1] if members[MEMBERS] else members[:MEMBERS]:
             if candidate >= 0 and not is_ambiguous(candidate):
-                yield _worded(self._screened[candidate >> 12], candidate, phrases)
+                yield candidate, _worded(self._screened[candidate >> 12], candidate, phrases)
         for wording in () if members[MEMBERS] or is_ambiguous(members[0]) else self._wordings[members[0] >> 12][1:]:
-            yield _worded(wording, members[0], phrases)
+            yield members[0], _worded(wording, members[0], phrases)
+
+    def was_understood(self, candidate: int, things: NDArray[np.int64], row: list[int]) -> bool:
+        """Whether a row of `sweep` shows the candidate's own action and noun."""
+        first = candidate >> 6 & 63
+        is_noun = first == NOBODY or row[NOUN] == things[first, NOUN]
+        return is_noun and row[VERDICT] == self._screened[candidate >> 12][1].action and not row[TOOK]
 
     def wants_topic(self, lead: int) -> bool:
         """Whether a lead is a listener."""

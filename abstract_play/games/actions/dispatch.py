@@ -33,7 +33,6 @@ class Dispatch(NamedTuple):
 
     trap: int  # the call's return address
     places: list[tuple[int, int]]  # each with its role
-    noun: int  # the place to read the noun from
     copies: Sequence[tuple[int, int]] = ()  # the places that hold a role once the action has run
     instructions: int = 0  # in an action, on average
     alive: int = 0  # the attributes that make an object a creature to Inform's parser
@@ -53,7 +52,7 @@ def naming_pattern(game: Game) -> str:
 
 
 def find_dispatch(game: Game) -> tuple[Dispatch | None, Stage]:
-    """Also returns the stage that it was found on."""
+    """Also returns the stage that it was found on, and tells the sandbox."""
     stages = _stages(game)
     first = next(stages, Stage(game.first, {}))
     for stage in islice((stage for stage in chain([first], stages) if len(stage.props) > 1), _MOST_STAGES):
@@ -160,12 +159,13 @@ def _calibrate(game: Game, stage: Stage) -> Dispatch | None:
             if sandbox.play(stage.snapshot, example.command, trap) == TRAPPED
         }
         places = _places(reached)
-        nouns, roles = [at for role, at in places if role == OF_NOUN], {role for role, _ in places}
-        is_whole = roles >= {OF_ACTION, OF_NOUN, *[OF_SECOND] * bool(pairs)} and len(places) <= _MOST_PLACES
-        if is_whole and (dispatch := _verified(game, stage, Dispatch(trap, places, nouns[0]), list(reached))):
+        surest = dict(places[::-1])
+        is_whole = surest.keys() >= {OF_ACTION, OF_NOUN, *[OF_SECOND] * bool(pairs)} and len(places) <= _MOST_PLACES
+        if is_whole and (dispatch := _verified(game, stage, Dispatch(trap, places), list(reached))):
+            sandbox.dispatch[:] = trap, surest[OF_NOUN], surest[OF_ACTION]
             if game.story.is_infocom:
-                return dispatch._replace(fetches=_fetches(game, stage), absent=_absent(game, stage, dispatch))
-            return dispatch._replace(alive=_alive(game, stage, dispatch))
+                return dispatch._replace(fetches=_fetches(game, stage), absent=_absent(game, stage))
+            return dispatch._replace(alive=_alive(game, stage))
     return None
 
 
@@ -184,7 +184,7 @@ def _verified(game: Game, stage: Stage, dispatch: Dispatch, examples: list[_Exam
     return found if agreed >= 0.7 * len(examples) > 2 else None
 
 
-def _alive(game: Game, stage: Stage, dispatch: Dispatch) -> int:
+def _alive(game: Game, stage: Stage) -> int:
     objects = game.objects
     # One template that addresses a creature, and one that only names it.
     patterns = {
@@ -199,7 +199,7 @@ def _alive(game: Game, stage: Stage, dispatch: Dispatch) -> int:
         def passes(attributes: int, commands: list[str] = commands, at: int = at) -> bool:
             ram = stage.snapshot.ram
             ram = ram[:at] + attributes.to_bytes(objects.attribute_bytes) + ram[at + objects.attribute_bytes :]
-            return TRAPPED in game.sandbox.sweep(stage.snapshot._replace(ram=ram), commands, dispatch.trap)[:, ENDING]
+            return TRAPPED in game.sandbox.sweep(stage.snapshot._replace(ram=ram), commands, True)[:, ENDING]
 
         if number <= objects.count and not passes(own := objects.attributes(stage.snapshot.ram, number)):
             return sum(1 << bit for bit in range(8 * objects.attribute_bytes) if passes(own | 1 << bit))
@@ -218,9 +218,9 @@ def _fetches(game: Game, stage: Stage) -> bool:
     return True
 
 
-def _absent(game: Game, stage: Stage, dispatch: Dispatch) -> int:
+def _absent(game: Game, stage: Stage) -> int:
     nouns = [words[0].text for words in game.objects.nouns if words and is_typable(words[0].text)]
     commands = [naming_pattern(game).format(noun) for noun in nouns[:: max(1, len(nouns) // 12)]]
-    results = game.sandbox.sweep(stage.snapshot, commands, dispatch.trap, dispatch.noun)
+    results = game.sandbox.sweep(stage.snapshot, commands, True)
     found = Counter(results[results[:, ENDING] == TRAPPED, NOUN].tolist())
     return next((number for number, count in found.items() if count > max(2, len(commands) // 3)), 0)

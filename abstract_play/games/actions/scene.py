@@ -95,7 +95,7 @@ class Surveyor:
         """Adds each new thing to `found`, with its phrase's index counted from `first`."""
         game, dispatch = self._game, self._dispatch
         assert dispatch
-        rows = game.sandbox.sweep(view.snapshot, [*map(self._naming.format, phrases)], dispatch.trap, dispatch.noun)
+        rows = game.sandbox.sweep(view.snapshot, [*map(self._naming.format, phrases)], True)
         for index, row in enumerate(rows[:, :CHANGES].tolist(), start=first):
             if row[ENDING] == TRAPPED and 0 < (number := row[NOUN]) != dispatch.absent and number <= game.objects.count:
                 # Infocom's parser makes one object stand for each of a room's minor things in turn.

@@ -16,13 +16,7 @@ from abstract_play.games.machine.layout import AT_PROMPT, GAVE_UP, UNCHANGED
 from abstract_play.games.machine.probes import CHANGES, ENDING, MARKS, OBJECTS, TOOK
 
 _NOT_PLAY = {"quit", "restart", "restore", "save", "script", "undo"}
-MOST_STATES, _MOST_NAMED, _FEW_THINGS = 20_000, 12, 4
-
-
-def _advanced(ways: list[Iterator[Ranked]]) -> tuple[list[Iterator[Ranked]], list[Ranked]]:
-    """Those that have another command, and that command of each."""
-    pairs = [(way, ranked) for way in ways if (ranked := next(way, None))]
-    return [way for way, _ in pairs], [ranked for _, ranked in pairs]
+MOST_STATES, _MOST_NAMED = 20_000, 12
 
 
 class FastSearch:
@@ -86,50 +80,54 @@ class FastSearch:
         """The things as topics, where the story looks for one of their words."""
         lookup = self.game.story.lookup
         for rank, pattern in (*self.screen.sayings, *screened.listeners):
-            is_few = len(scene.phrases) <= _FEW_THINGS  # Then playing them all is quicker than watching one.
-            wanted = () if is_few else set(self.wanted(view, pattern))
-            for index, phrase in enumerate(scene.phrases):
-                words = (word.address for typed in phrase.split() if (word := lookup(typed)))
-                if is_few or index == 0 or any(word in wanted for word in words):
+            wanted = self.wanted(view, pattern, in_action=True)
+            for index, phrase in enumerate(scene.phrases if wanted else scene.phrases[:1]):
+                if index == 0 or any((word := lookup(typed)) and word.address in wanted for typed in phrase.split()):
                     yield rank, pattern.format(phrase)
 
-    def wanted(self, view: View, pattern: str) -> list[int]:
+    def wanted(self, view: View, pattern: str, in_action: bool = False) -> list[int]:
         """The values that the story compares a word with, in a pattern's gap."""
         if self.marker is None:
             return []
-        return self.game.sandbox.compared(view.snapshot, pattern.format(self.marker.text), self.marker.address)
+        return self.game.sandbox.compared(
+            view.snapshot, pattern.format(self.marker.text), self.marker.address, in_action
+        )
 
     def _confirmed(self, view: View, scene: Scene, commands: list[Ranked], classes: list[list[int]]) -> tuple[str, ...]:
-        """Plays the commands, and each class's members until one has an effect."""
+        """Plays the commands, and each class's members until the parser takes one."""
         # What happens by itself -> a command that lets it happen. In Infocom's games, `wait` lasts several turns.
         idle, offers = dict[Hashable, str](), dict[Hashable, Ranked]()
-        ways = [self.screen.table.commands(members, scene.phrases) for members in classes]
-        ways, firsts = _advanced(ways)
-        commands = firsts + commands
-        *effects, waiting = self._effects(view, [*(text for _, text in commands), "wait"])
-        if waiting:
-            idle = {self._effects(view, ["inventory"])[0]: "inventory"} | {waiting: "wait"}
-            idle.pop(None, None)
-        while commands:
+        table, ways = self.screen.table, [self.screen.table.commands(members, scene.phrases) for members in classes]
+        commands = [*commands, (0, "wait")]
+        while (tries := [(way, *offer) for way in ways if (offer := next(way, None))]) or commands:
+            is_first, commands = bool(commands), [ranked for _, _, ranked in tries] + commands
+            effects, rows = self._effects(view, [text for _, text in commands])
+            if is_first and (waiting := effects[-1]):
+                idle = {self._effects(view, ["inventory"])[0][0]: "inventory"} | {waiting: "wait"}
+                idle.pop(None, None)
             for ranked, effect in zip(commands, effects, strict=True):
                 if effect and effect not in idle and ranked < offers.setdefault(effect, ranked):
                     offers[effect] = ranked
-            failed = [way for way, effect in zip(ways, effects, strict=False) if not effect or effect in idle]
-            ways, commands = _advanced(failed)
-            effects = self._effects(view, [text for _, text in commands]) if commands else []
+            ways, commands = (
+                [
+                    way
+                    for (way, candidate, _), effect, row in zip(tries, effects, rows, strict=False)
+                    if (not effect or effect in idle) and not table.was_understood(candidate, scene.rows, row)
+                ],
+                [],
+            )
         return self._offered(view, offers, [*reversed(idle.values())])
 
     def _offered(self, view: View, offers: dict[Hashable, Ranked], idle: list[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*(sys.intern(text) for _, text in sorted(offers.values())), *idle])) or ("wait",)
 
-    def _effects(self, view: View, commands: list[str]) -> list[Hashable]:
-        """For each command, a value that is equal for the same effect, or None for none."""
+    def _effects(self, view: View, commands: list[str]) -> tuple[list[Hashable], list[list[int]]]:
+        """For each command, a value that is equal for the same effect, or None for none. Also the rows of `sweep`."""
         game = self.game
         game.probes += len(commands)
         effects: list[Hashable] = []
-        for command, row in zip(
-            commands, game.sandbox.sweep(view.snapshot, commands)[:, :CHANGES].tolist(), strict=True
-        ):
+        rows = game.sandbox.sweep(view.snapshot, commands)[:, :CHANGES].tolist()
+        for command, row in zip(commands, rows, strict=True):
             change, ending = (row[OBJECTS], row[MARKS]), row[ENDING]
             if row[TOOK]:  # As in Jericho, a command that takes something on the way is left out: `take` offers that.
                 effects.append(None)
@@ -145,7 +143,7 @@ class FastSearch:
             else:
                 game.halted_probes += 1
                 effects.append(None)
-        return effects
+        return effects, rows
 
     def _label(self, change: tuple[int, int], row: list[int]) -> Hashable:
         return change if change != (0, 0) else None

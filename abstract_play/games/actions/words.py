@@ -77,7 +77,7 @@ class Wordings:
         talkers = self._talkers(view, scene)
         talks = [topic.format(talker) for talker in talkers for topic in self._topics]
         for pattern in dict.fromkeys((*self._sayings, *listeners, *talks)):
-            yield from map(pattern.format, self._wanted_words(view, pattern))
+            yield from map(pattern.format, self._wanted_words(view, pattern, pattern in listeners))
         shown = [word for word in words_of(view.text + view.look + view.inventory) if word.isdigit() and len(word) <= 4]
         player, is_infocom = search.game.rules.player, search.game.story.is_infocom
         loose = [
@@ -109,8 +109,8 @@ class Wordings:
 
         return [phrase for index, phrase in enumerate(scene.phrases) if phrase != "me" and listens(index)]
 
-    def _wanted_words(self, view: View, pattern: str) -> list[str]:
-        words = (self._words.get(value) for value in self._search.wanted(view, pattern))
+    def _wanted_words(self, view: View, pattern: str, in_action: bool = False) -> list[str]:
+        words = (self._words.get(value) for value in self._search.wanted(view, pattern, in_action))
         return [word.text for word in words if word and word not in self._ways][:_MOST_WORDS]
 
     def _orders(self, view: View, talker: str, phrases: list[str]) -> Iterator[str]:

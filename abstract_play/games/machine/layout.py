@@ -24,9 +24,13 @@ MARKER, COMPARED = 27, 28  # A value to follow, or -1, and how many others it ha
 NATIVE = 29  # 1 while native code may run, which is while the bytes in `structure` are the file's.
 RUN = 30  # The interpreter's address.
 SPEECH = 31  # A hash of the addresses of the reply's first texts, above their count in three bits.
+# For `memo.py`: the frame of the call that is being recorded, or 0; the number of objects in `properties`, or 0 until
+# it is filled; the dispatch's return address; and how much of `footprints` and `resting` is in use.
+RECORDING, INDEXED, DISPATCH, FOOTPRINTS_USED, RESTING = range(32, 37)
 ANY_CALL = -1
 # Two stacks follow: the DEPTH tables that text is being sent to, and the places of unfinished texts.
-TABLES, PLACES, REGISTERS = 32, 48, 64
+TABLES, PLACES, REGISTERS = 48, 64, 80
+BUCKETS, WAYS, CALL_COLUMNS, FOOTPRINT_WORDS, LONGEST_FOOTPRINT = 2**12, 4, 16, 2**20, 2**13
 
 # A decoded instruction is a row of 16 words. NEXT and TARGET are rows. FROM_VARIABLE has a bit for each operand,
 # and above those the `roles` of the variables that they read.
@@ -74,6 +78,19 @@ LAYOUT = np.dtype(
         # The same by twice the instruction's address. One further is the code that stores a result at that address.
         ("entries", np.int64, 2 * CODE_BYTES),
         ("properties", np.uint32, (MOST_OBJECTS + 1, 64)),
+        # The rest is the memo's. These four are by a routine's packed address.
+        ("is_plain", np.uint8, 2**16),  # 1 where calls are simply run
+        ("misses", np.int32, 2**16),
+        ("credits", np.int64, 2**16),
+        ("gains", np.int64, 2**16),
+        ("resting", np.uint16, 2**16),  # routines that have paid, and are plain until the next state
+        ("recording", np.int64, CALL_COLUMNS),
+        ("touched", np.uint8, 2**16 + 64),  # the bits that the recorded call has read or written
+        ("written", np.uint8, 2**16 + 64),
+        ("writes", np.uint16, LONGEST_FOOTPRINT),
+        ("latest_ways", np.uint8, BUCKETS),
+        ("calls", np.int64, (BUCKETS, WAYS, CALL_COLUMNS)),
+        ("footprints", np.uint32, FOOTPRINT_WORDS),  # each word is `address << 16 | mask << 8 | bits`
     ],
     align=True,
 )

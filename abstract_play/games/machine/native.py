@@ -21,6 +21,7 @@ from abstract_play.support.downloads import user_cache
 # Compiling an instruction takes about as long as interpreting it this many times.
 HOT = 20_000
 _LEAST_ROWS, _SECONDS_BETWEEN_LOOKS = 400, 0.1
+_FIRST_RETRIAL = 64  # Searches after which the memo's accounts first start afresh.
 _MOST_MODULES, _MOST_STORIES = 200, 256
 _HEAD = struct.Struct("<II")  # Of each stored module: its size and its number of entries.
 
@@ -51,7 +52,7 @@ class NativeCode:
         self._key = hashlib.sha256(_toolchain() + m["roles"].tobytes() + story.data).digest()
         self._path = user_cache() / "stories" / self._key.hex()
         self._modules, self._stored = list[llvm.ExecutionEngine](), b""
-        self._next_look = 0.0
+        self._next_look, self._calls, self._next_retrial = 0.0, 0, _FIRST_RETRIAL
         with suppress(OSError):
             kept = self._path.read_bytes()
             self._stored = kept[32:] if kept[:32] == hashlib.sha256(self._key + kept[32:]).digest() else b""
@@ -63,6 +64,10 @@ class NativeCode:
 
     def improve(self) -> None:
         """Compiles what has become hot, once that has cost enough time."""
+        self._calls += 1
+        if self._calls == self._next_retrial:  # A routine may pay in other rooms.
+            self._next_retrial *= 4
+            self._m["is_plain"][:] = self._m["misses"][:] = self._m["credits"][:] = 0
         if monotonic() > self._next_look and len(self._modules) < _MOST_MODULES:
             # What is nearly hot comes along, as many small modules would jump to each other slowly.
             if self._m["heat"][self._rows(HOT)].sum() > _LEAST_ROWS * HOT:

@@ -1,14 +1,10 @@
 """Plays commands, and lone actions, from one state after another, and compares what they leave. Compiled by Numba."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from numba import njit
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from abstract_play.games.machine import layout, zmachine
+from abstract_play.games.machine import layout, tables, zmachine
 from abstract_play.games.machine.layout import (
     AT,
     AT_PROMPT,
@@ -40,16 +36,14 @@ from abstract_play.games.machine.layout import (
     UNCHANGED,
     Machine,
 )
-from abstract_play.games.machine.zmachine import OPTIONS, call_native, frames
+from abstract_play.games.machine.tables import OPTIONS, Numbers, as_int, compiled, word
+from abstract_play.games.machine.zmachine import call_native, frames
 from abstract_play.support.numba_cache import cached
-
-type Numbers = NDArray[np.int64]
-_int: Callable[[Any], Any] = np.int64
-compiled = register_jitable(no_cfunc_wrapper=True, **OPTIONS)
 
 # A row of `sweep`'s results. OBJECTS, MARKS and VARIABLES are hashes of the changes to the world's objects, the rest of
 # the world, and the other watched bytes, or 0 for none. VOICE is the register SPEECH.
-ENDING, OBJECTS, MARKS, VARIABLES, VOICE, TOOK, NOUN, CHANGES = range(8)
+# NOUN and VERDICT are the noun and the action that the parser has chosen, or -1 if it has refused.
+ENDING, OBJECTS, MARKS, VARIABLES, VOICE, TOOK, NOUN, VERDICT, CHANGES = range(9)
 MOST_CHANGES = 40  # They follow as `address << 8 | byte`, and end with a 0.
 COLUMNS = CHANGES + MOST_CHANGES + 1
 _TAKEN = np.frombuffer(b"(Taken)", np.uint8)
@@ -84,15 +78,15 @@ def load(m: Machine, ram: bytes, stack: bytes, start: Numbers) -> None:
 @compiled
 def restore(m: Machine, stack_end: int) -> None:
     """Returns to the saved state. The stack is put back only below `stack_end`."""
-    for word in range((m.registers[STATIC] >> PAGE_BITS + 3) + 1):
-        if m.dirty_words[word]:
-            for page in range(word * 8, word * 8 + 8):
+    for eight in range((m.registers[STATIC] >> PAGE_BITS + 3) + 1):
+        if m.dirty_words[eight]:
+            for page in range(eight * 8, eight * 8 + 8):
                 if m.dirty[page]:
                     first = (page & 1023) * _PAGE  # With no sign to check for, the loop is vectorised.
                     for offset in range(_PAGE):
                         m.memory[first + offset] = m.saved_memory[first + offset]
-            m.dirty_words[word] = 0
-    for at in range((max(m.saved_registers[SP], 0)), (min(stack_end, STACK_WORDS))):
+            m.dirty_words[eight] = 0
+    for at in range(max(m.saved_registers[SP], 0), min(stack_end, STACK_WORDS)):
         m.stack[at] = m.saved_stack[at]
     for at in range(UNBROKEN):
         m.registers[at] = m.saved_registers[at]
@@ -136,8 +130,8 @@ def _finish(m: Machine, status: int) -> int:
 def compare(m: Machine, objects: Numbers, row: Numbers) -> None:
     """Writes how the memory differs from the saved one into a row. `objects` is where their table begins and ends."""
     of_objects = marks = variables = count = 0
-    for word in range((m.registers[STATIC] >> PAGE_BITS + 3) + 1):
-        for page in range(word * 8, word * 8 + (8 if m.dirty_words[word] else 0)):
+    for eight in range((m.registers[STATIC] >> PAGE_BITS + 3) + 1):
+        for page in range(eight * 8, eight * 8 + (8 if m.dirty_words[eight] else 0)):
             if not m.dirty[page]:
                 continue
             differs, first = np.uint8(0), (page & 1023) * _PAGE
@@ -145,7 +139,7 @@ def compare(m: Machine, objects: Numbers, row: Numbers) -> None:
                 at = first + offset
                 differs = np.uint8(differs | (m.memory[at] ^ m.saved_memory[at]) & m.watched[at])
             for at in range(first, first + (_PAGE if differs else 0)):
-                flips = _int((m.memory[at] ^ m.saved_memory[at]) & m.watched[at])
+                flips = as_int((m.memory[at] ^ m.saved_memory[at]) & m.watched[at])
                 if flips:
                     change = at << 8 | flips
                     if objects[0] <= at < objects[1]:
@@ -154,23 +148,42 @@ def compare(m: Machine, objects: Numbers, row: Numbers) -> None:
                         marks = mix(marks, change)
                     else:
                         variables = mix(variables, change)
-                        row[CHANGES + count] = at << 8 | _int(m.memory[at])
+                        row[CHANGES + count] = at << 8 | as_int(m.memory[at])
                         count += count < MOST_CHANGES
     row[OBJECTS], row[MARKS], row[VARIABLES], row[CHANGES + count] = of_objects, marks, variables, 0
 
 
-@cached(njit, imports=[layout, zmachine], nogil=True, **OPTIONS)
+@compiled
+def end_at_return(m: Machine) -> None:
+    """Makes a run that is trapped end when that call returns."""
+    m.stack[m.registers[FP] + 2 & 2047] = m.stack[m.registers[FP] + 3 & 2047] = m.registers[TRAP] = 0
+
+
+@compiled
+def _word_at(m: Machine, place: int) -> int:
+    return as_int(m.stack[m.registers[FP] + place & 2047]) if place < 0 else word(m.memory, place)
+
+
+@cached(njit, imports=[layout, tables, zmachine], nogil=True, **OPTIONS)
 def play(
     machines: NDArray[np.void], ram: bytes, stack: bytes, start: Numbers, command: bytes, trap: int, marker: int
 ) -> int:
-    """Plays a command from a snapshot's memory, stack and registers. Returns how that ended."""
+    """Plays a command from a snapshot's memory, stack and registers. Returns how that ended.
+
+    With both a `marker` and a `trap`, the marker is followed within that call alone.
+    """
     m: Machine = machines[0]
     load(m, ram, stack, start)
     type_line(m, command, 0)
-    m.registers[QUIET], m.registers[TRAP], m.registers[MARKER], m.registers[COMPARED] = 0, trap, marker, 0
-    m.registers[NATIVE] &= marker < 0
-    status = _finish(m, run(m, MAX_INSTRUCTIONS))
-    m.registers[MARKER] = -1
+    m.registers[QUIET], m.registers[TRAP], m.registers[COMPARED], status = marker >= 0, trap, 0, TRAPPED
+    if marker < 0 or trap:
+        status = run(m, MAX_INSTRUCTIONS)
+    if marker >= 0 and status == TRAPPED:
+        if trap:
+            end_at_return(m)
+        m.registers[NATIVE], m.registers[MARKER] = 0, marker
+        status, m.registers[MARKER] = run(m, MAX_INSTRUCTIONS), -1
+    status = _finish(m, status)
     if status <= UNCHANGED:
         m.stack[: m.registers[SP]] = 0
     changed = np.uint8(0)
@@ -179,7 +192,7 @@ def play(
     return AT_PROMPT if changed and status == UNCHANGED else status
 
 
-@cached(njit, imports=[layout, zmachine], nogil=True, **OPTIONS)
+@cached(njit, imports=[layout, tables, zmachine], nogil=True, **OPTIONS)
 def sweep(
     machines: NDArray[np.void],
     ram: bytes,
@@ -187,25 +200,27 @@ def sweep(
     start: Numbers,
     lines: bytes,
     objects: Numbers,
-    trap: int,
-    noun: int,
+    dispatch: Numbers,
+    only_parses: bool,
     results: Numbers,
 ) -> None:
-    """Plays each line from a snapshot. With a `trap`, it stops there quietly, and reads the word at the place `noun`.
+    """Plays each line from a snapshot. `dispatch` has that call's return address, and its noun's and action's places.
 
     A place is an address, or minus the number of a local variable.
     """
     m: Machine = machines[0]
     load(m, ram, stack, start)
-    m.registers[QUIET], m.registers[TRAP], at = trap > 0, trap, 0
+    m.registers[QUIET], at = only_parses, 0
     for index in range(len(results)):
         at, row = type_line(m, lines, at), results[index]
-        row[ENDING] = _finish(m, run(m, MAX_INSTRUCTIONS))
+        m.registers[TRAP] = dispatch[0]
+        status, row[NOUN], row[VERDICT] = run(m, MAX_INSTRUCTIONS), -1, -1
+        if status == TRAPPED:
+            row[NOUN], row[VERDICT], m.registers[TRAP] = _word_at(m, dispatch[1]), _word_at(m, dispatch[2]), 0
+            status = status if only_parses else run(m, m.registers[FUEL])
+        row[ENDING] = _finish(m, status)
         compare(m, objects, row)
         row[VOICE], row[TOOK] = m.registers[SPEECH], 0
-        row[NOUN] = (
-            _int(m.stack[m.registers[FP] + noun & 2047]) if noun < 0 else _int(m.memory[noun] << 8 | m.memory[noun + 1])
-        )
         for first in range(m.registers[PRINTED] - len(_TAKEN) + 1):
             length = 0
             while length < len(_TAKEN) and m.text[first + length] == _TAKEN[length]:
@@ -213,7 +228,7 @@ def sweep(
             row[TOOK] |= length == len(_TAKEN)
 
 
-@cached(njit, imports=[layout, zmachine], nogil=True, **OPTIONS)
+@cached(njit, imports=[layout, tables, zmachine], nogil=True, **OPTIONS)
 def trace(machines: NDArray[np.void], wanted: Numbers, variables: int, calls: Numbers) -> int:
     """Goes on from ANY_CALL's first trap. Lists the calls at whose start the variables hold all the `wanted` values."""
     m: Machine = machines[0]

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from abstract_play.games.machine import layout, probes, zmachine
+from abstract_play.games.machine import layout, probes, tables, zmachine
 from abstract_play.games.machine.native import NativeCode
 from abstract_play.games.machine.objects import ObjectTable
 from abstract_play.games.machine.snapshot import Snapshot
@@ -30,23 +30,26 @@ class Sandbox:
         parts["code"][:2, layout.OPCODE] = layout.RETURN_FALSE, layout.RETURN_TRUE
         self._text, self.registers = parts["text"].data, parts["registers"].data
         self.registers[layout.DECODED], self.registers[layout.STATIC] = 2, story.static
+        self.registers[layout.MARKER] = -1
         self.registers[layout.RUN] = zmachine.interpreter().address
         self._ram, self._stack = parts["memory"][: story.static].data, parts["stack"][: layout.STACK_WORDS].data
         # Masks of the RAM: the bits that are the world, and those and the variables that `sweep` reports.
         self.world: NDArray[np.uint8] = parts["world"][: story.static]
         self.watched: NDArray[np.uint8] = parts["watched"][: story.static]
         self.objects = np.zeros(2, np.int64)  # Where their table begins and ends.
+        self.dispatch = np.zeros(3, np.int64)  # See `probes.sweep`. Zero until it is found.
         self.native: NativeCode | None = None
         self._snapshot: Snapshot | None = None
 
     def go_native(self, objects: ObjectTable, nouns: Sequence[int], seconds: Sequence[int]) -> None:
-        """Lets the story be compiled. Reads of the variables at these addresses will be noted in `sites`."""
+        """Lets the story be compiled, and its calls remembered. Reads of these variables will be noted in `sites`."""
         for role, addresses in enumerate((nouns, seconds), start=1):
             self.parts["roles"][[16 + (at - self._story.globals) // 2 for at in addresses]] = role
         self.parts["row_at"][: layout.CODE_BYTES], self.registers[layout.DECODED] = 0, 2
         self._ram[:] = self._story.data[: self._story.static]
         indexed = min(objects.count, 255 if self._story.version == 3 else layout.MOST_OBJECTS)
-        zmachine.index_properties(self.machines, indexed)
+        tables.index_properties(self.machines, indexed)
+        self.registers[layout.INDEXED], self.registers[layout.DISPATCH] = indexed, int(self.dispatch[0])
         self.native = NativeCode(self.parts, self._story, indexed)
 
     def state(self, snapshot: Snapshot) -> tuple[NDArray[np.void], bytes, bytes, NDArray[np.int64]]:
@@ -60,15 +63,15 @@ class Sandbox:
         """Plays a command from a snapshot, and returns one of `layout`'s ways for it to end."""
         return probes.play(*self.state(snapshot), command.encode(), trap, -1)
 
-    def sweep(self, snapshot: Snapshot, commands: Sequence[str], trap: int = 0, noun: int = 0) -> NDArray[np.int64]:
-        """A row of `probes.COLUMNS` for each command."""
-        results = np.empty((len(commands), probes.COLUMNS), np.int64)
-        probes.sweep(*self.state(snapshot), "\n".join(commands).encode(), self.objects, trap, noun, results)
+    def sweep(self, snapshot: Snapshot, commands: Sequence[str], only_parses: bool = False) -> NDArray[np.int64]:
+        """A row of `probes.COLUMNS` for each command. With `only_parses`, each stops at the `dispatch`."""
+        results, lines = np.empty((len(commands), probes.COLUMNS), np.int64), "\n".join(commands).encode()
+        probes.sweep(*self.state(snapshot), lines, self.objects, self.dispatch, only_parses, results)
         return results
 
-    def compared(self, snapshot: Snapshot, command: str, marker: int) -> list[int]:
-        """The values that a command's run compares with `marker`."""
-        probes.play(*self.state(snapshot), command.encode(), 0, marker)
+    def compared(self, snapshot: Snapshot, command: str, marker: int, in_action: bool = False) -> list[int]:
+        """The values that a command's run compares with `marker`. Leaving out its parser is far quicker."""
+        probes.play(*self.state(snapshot), command.encode(), int(self.dispatch[0]) * in_action, marker)
         return self.parts["compared"][: self.registers[layout.COMPARED]].tolist()
 
     def calls_holding(self, snapshot: Snapshot, command: str, values: Sequence[int]) -> list[int]:

@@ -6,14 +6,13 @@ small group, and any thing that has a part in a change of the world. And where t
 in sight, as a lock does with its key, that thing takes that side. Each thing also meets the one that holds it.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from abstract_play.games.machine import layout, probes, zmachine
+from abstract_play.games.machine import layout, memo, probes, tables, zmachine
 from abstract_play.games.machine.layout import (
     COUNTER,
     FP,
@@ -40,19 +39,18 @@ from abstract_play.games.machine.probes import (
     NOUN,
     OBJECTS,
     VARIABLES,
-    Numbers,
     compare,
-    compiled,
+    end_at_return,
     load,
     mix,
     restore,
     run,
     type_line,
 )
-from abstract_play.games.machine.zmachine import OPTIONS, write
+from abstract_play.games.machine.tables import OPTIONS, Numbers, as_int, compiled
+from abstract_play.games.machine.zmachine import write
 from abstract_play.support.numba_cache import cached
 
-_int: Callable[[Any], Any] = np.int64
 MOST_THINGS, MOST_CLASSES, MEMBERS, MOST_LEADS = 62, 512, 6, 512
 PLAIN_THING = 62  # An object that is not in sight. It shows what the usual reply is, when few things are.
 NOBODY = 63  # In a slot that is empty, or holds "all" or a topic.
@@ -159,7 +157,7 @@ def _try(m: Machine, s: Screen, actions: Numbers, index: int, first: int, second
     action, result, fetched = actions[index], s.result, 0
     for side in range(2):
         thing = second if side else first
-        fetched |= _int(action[HELD] >> side & 1 != 0 and s.takings[thing, 0] != 0) << side
+        fetched |= as_int(action[HELD] >> side & 1 != 0 and s.takings[thing, 0] != 0) << side
     s.tried[first] |= 1 << second
     s.changes[first, second] = 0
     is_refused = action[ALIVE] & (s.lifeless >> first & 1 | (s.lifeless >> second & 1) << 1)
@@ -270,9 +268,9 @@ def _has_part(s: Screen, side: int, thing: int, count: int) -> bool:
     for other in range(count):
         first, second = (other, thing) if side else (thing, other)
         if s.tried[first] >> second & 1 and s.changes[first, second]:
-            a, b = (other, _int(other == 0)) if side else (_int(other == 0), other)
+            a, b = (other, as_int(other == 0)) if side else (as_int(other == 0), other)
             if (
-                thing == _int(other == 0)
+                thing == as_int(other == 0)
                 or not s.tried[a] >> b & 1
                 or (side and s.changes[a, b] != s.changes[first, second])
             ):
@@ -293,7 +291,7 @@ def _pairs(m: Machine, s: Screen, actions: Numbers, index: int, count: int) -> N
     s.reads[1, :] = 0
     _meet_all(m, s, actions, index, count, 0, 0)
     for thing in range(count):
-        s.reads[0, thing] = s.pair_reads[thing, _int(thing == 0), 0]
+        s.reads[0, thing] = s.pair_reads[thing, as_int(thing == 0), 0]
         s.hints[1, thing] |= m.thing_bits[s.parents[thing] & 2047]
     for side in range(2):
         for thing in range(1, count):
@@ -344,7 +342,7 @@ def _note_takings(m: Machine, s: Screen, action: Numbers, thing: int) -> None:
     _reset(m, status)
 
 
-@cached(njit, imports=[layout, probes, zmachine], nogil=True, **OPTIONS)
+@cached(njit, imports=[layout, memo, probes, tables, zmachine], nogil=True, **OPTIONS)
 def screen(
     machines: NDArray[np.void],
     ram: bytes,
@@ -358,13 +356,14 @@ def screen(
     """Screens `actions` on the first `count` of `things`, from where `command` is trapped. False if it is not."""
     m: Machine = machines[0]
     s: Screen = screens[0]
+    memo.wake(m)
     load(m, ram, stack, start)
     type_line(m, command, 0)
     m.registers[QUIET], m.registers[TRAP] = 1, s.trap
     s.class_count = s.lead_count = s.muted_count = 0
     if run(m, MAX_INSTRUCTIONS) != TRAPPED or not 0 <= m.registers[SP] <= m.registers[FP] <= STACK_WORDS - 4:
         return False
-    m.stack[m.registers[FP] + 2] = m.stack[m.registers[FP] + 3] = m.registers[TRAP] = 0
+    end_at_return(m)
     for at in range(m.registers[STATIC]):
         m.saved_memory[at], s.uses[at] = m.memory[at], 0
     for at in range(STACK_WORDS):

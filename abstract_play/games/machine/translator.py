@@ -201,6 +201,8 @@ class Translator(IrWriter):
         self._require(self._within(sp, 33, STACK_WORDS))
         self._require(self._let(f"icmp sgt i64 {self._fuel()}, 0"))
         self._require(self._let(f"icmp ne i64 {self._load('i64', self._at('registers', 8 * TRAP))}, {each.end}"))
+        is_plain = self._load("i8", self._at("is_plain", 0, self._wide(routine)))
+        self._require(self._let(f"icmp ne i8 {is_plain}, 0"))  # The interpreter keeps the memo.
         is_fixed = isinstance(routine, int) and self._story.static <= routine << shift < len(data) - 32
         if is_fixed and (size := data[(at := int(routine) << shift)]) <= 15:
             defaults = [word_at(data, at + 1 + 2 * index) * has_defaults for index in range(size)]
