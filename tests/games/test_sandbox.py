@@ -116,6 +116,45 @@ def test_native_code_stands_aside_when_a_story_moves_its_properties(compile_stor
     assert [env.step(command)[0]["text"].strip("\n >") for command in ("gauge", "swap", "gauge")] == ["1", "2", "2"]
 
 
+@pytest.mark.parametrize(
+    ("read", "change"),
+    [
+        ("size", "size++"),
+        ("cells-->1", "cells-->1 = cells-->1 + 1"),
+        ("cells->3", "cells->3 = cells->3 + 1"),
+        ("Box.capacity", "Box.capacity++"),
+        ("(Box has open)", "give Box open"),
+        ("(Box in Hall)", "move Box to Hall"),
+        ("(child(Box) ~= 0)", "move Ball to Box"),
+    ],
+)
+def test_a_call_is_played_back_until_what_it_reads_has_changed(compile_story, read, change):
+    story = compile_story(
+        """
+        Global size; Global total; Array cells --> 4;
+        Object Hall "Hall" with description "A hall.", has light;
+        Object Box with capacity 0; Object Ball;
+        [ Initialise; location = Hall; ];
+        """,
+        grammar=f"""
+        [ Sum turn; total = 0; for (turn = 0: turn < 100: turn++) total = total + 1 + {read}; return 7; ];
+        [ CountSub; total = 5; print Sum(), " ", total; ];
+        [ GrowSub; {change}; ];
+        Verb meta 'count' * -> Count; Verb meta 'grow' * -> Grow;
+        """,
+    )
+    env = TextGame(story)
+    env.reset()
+    sandbox, start = env._game.sandbox, env.get_state().view.snapshot
+    grown = env._game.interpreter.play(start, "grow").snapshot
+    sandbox.parts["is_plain"][:] = sandbox.parts["misses"][:] = sandbox.parts["credits"][:] = 0
+    before, replies = sandbox.parts["gains"].copy(), []
+    for snapshot in [start] * 20 + [grown, grown, start]:
+        replies.append(env._game.interpreter.ask(snapshot, "count").split()[:2])
+    assert replies == [["7", "100"]] * 20 + [["7", "200"]] * 2 + [["7", "100"]]
+    assert (sandbox.parts["gains"] - before).max() > 0
+
+
 def test_native_code_is_kept_for_other_processes_and_ignored_if_damaged(tmp_path, monkeypatch):
     monkeypatch.setattr(native, "user_cache", lambda: tmp_path)
 

@@ -83,7 +83,7 @@ def wake(m: Machine) -> None:
 
 @compiled
 def recall(m: Machine, routine: int, count: int, fp: int, fuel: int) -> int:
-    """Plays back the call that has just begun, and returns `instructions << 16 | result`. Or records it, and gives -1."""
+    """Plays back the call that has begun, and returns `instructions << 16 | result`. Or records it, and gives -1."""
     registers, routine = m.registers, routine & 0xFFFF
     if count > 7:
         m.is_plain[routine] = 1
