@@ -138,6 +138,20 @@ def test_what_the_library_rewrites_before_the_action_is_found(compile_story):
     assert offered(TextGame(story)) == {"north", "push cart north", "ask guard for flag"}
 
 
+def test_a_death_does_not_hide_a_safe_way_to_the_same_world(suite):
+    env = TextGame(suite("zork3"), max_moves=None)
+    env.reset()
+    game, start = env._game, env.step("south")[0] and env.get_state()
+    for seed in range(40):  # In the dark, a grue may send the player back to where north leads.
+        view = start.view._replace(snapshot=start.view.snapshot._replace(random=(seed, 0, 0)))
+        commands = env.set_state(start._replace(view=view, found=()))[1]["valid_actions"]
+        effects = {way: game.effect(view, game.attempt(view, way)) for way in ("north", "south", "east", "west")}
+        assert {*effects.values()} - {None} <= {game.effect(view, game.attempt(view, each)) for each in commands}
+        if any(effect and effect.ends and effect.change == effects["north"].change for effect in effects.values()):
+            return
+    pytest.fail("no death came up")
+
+
 def test_without_the_shortcut_whole_commands_find_the_same(solution, monkeypatch):
     expected = [offered(TextGame(), solution[:moves]) for moves in (0, 8, 16)]
     find = screen.find_dispatch

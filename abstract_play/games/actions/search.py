@@ -13,7 +13,7 @@ from abstract_play.games.actions.screen import Screened, screen_of
 from abstract_play.games.machine.game import Game, View
 from abstract_play.games.machine.grammar import is_typable
 from abstract_play.games.machine.layout import AT_PROMPT, GAVE_UP, UNCHANGED
-from abstract_play.games.machine.probes import CHANGES, ENDING, MARKS, OBJECTS, TOOK
+from abstract_play.games.machine.probes import BANNER, CHANGES, ENDING, MARKS, OBJECTS, TOOK
 
 _NOT_PLAY = {"quit", "restart", "restore", "save", "script", "undo"}
 MOST_STATES, _MOST_NAMED = 20_000, 12
@@ -131,7 +131,7 @@ class FastSearch:
             change, ending = (row[OBJECTS], row[MARKS]), row[ENDING]
             if row[TOOK]:  # As in Jericho, a command that takes something on the way is left out: `take` offers that.
                 effects.append(None)
-            elif ending == UNCHANGED and (game.bindings or change[0] or not change[1]):
+            elif ending == UNCHANGED and not row[BANNER] and (game.bindings or change[0] or not change[1]):
                 effects.append(self._label(change, row))
             elif ending in (AT_PROMPT, UNCHANGED, GAVE_UP):  # Only the whole reply shows an ending.
                 effect = game.effect(view, reply := game.attempt(view, command))
@@ -139,7 +139,8 @@ class FastSearch:
                     is_won = game.rules.won(game.prober, reply, view.score + effect.reward)
                     effects.append((effect, is_won, game.rules.ended(game.prober, "")))
                 else:
-                    effects.append(change if effect and ending == AT_PROMPT else effect)
+                    is_hashed = ending != GAVE_UP and (game.bindings or change[0])
+                    effects.append(change if effect and is_hashed else effect)
             else:
                 game.halted_probes += 1
                 effects.append(None)

@@ -42,11 +42,12 @@ from abstract_play.support.numba_cache import cached
 
 # A row of `sweep`'s results. OBJECTS, MARKS and VARIABLES are hashes of the changes to the world's objects, the rest of
 # the world, and the other watched bytes, or 0 for none. VOICE is the register SPEECH.
+# TOOK and BANNER say whether the reply has "(Taken)", and the stars round an ending.
 # NOUN and VERDICT are the noun and the action that the parser has chosen, or -1 if it has refused.
-ENDING, OBJECTS, MARKS, VARIABLES, VOICE, TOOK, NOUN, VERDICT, CHANGES = range(9)
+ENDING, OBJECTS, MARKS, VARIABLES, VOICE, TOOK, BANNER, NOUN, VERDICT, CHANGES = range(10)
 MOST_CHANGES = 40  # They follow as `address << 8 | byte`, and end with a 0.
 COLUMNS = CHANGES + MOST_CHANGES + 1
-_TAKEN = np.frombuffer(b"(Taken)", np.uint8)
+_TAKEN, _STARS = (np.frombuffer(text, np.uint8) for text in (b"(Taken)", b"***"))
 _PAGE = 2**PAGE_BITS
 
 
@@ -160,6 +161,17 @@ def end_at_return(m: Machine) -> None:
 
 
 @compiled
+def _has_said(m: Machine, letters: NDArray[np.uint8]) -> bool:
+    for first in range(m.registers[PRINTED] - len(letters) + 1):
+        length = 0
+        while length < len(letters) and m.text[first + length] == letters[length]:
+            length += 1
+        if length == len(letters):
+            return True
+    return False
+
+
+@compiled
 def _word_at(m: Machine, place: int) -> int:
     return as_int(m.stack[m.registers[FP] + place & 2047]) if place < 0 else word(m.memory, place)
 
@@ -220,12 +232,7 @@ def sweep(
             status = status if only_parses else run(m, m.registers[FUEL])
         row[ENDING] = _finish(m, status)
         compare(m, objects, row)
-        row[VOICE], row[TOOK] = m.registers[SPEECH], 0
-        for first in range(m.registers[PRINTED] - len(_TAKEN) + 1):
-            length = 0
-            while length < len(_TAKEN) and m.text[first + length] == _TAKEN[length]:
-                length += 1
-            row[TOOK] |= length == len(_TAKEN)
+        row[VOICE], row[TOOK], row[BANNER] = m.registers[SPEECH], _has_said(m, _TAKEN), _has_said(m, _STARS)
 
 
 @cached(njit, imports=[layout, tables, zmachine], nogil=True, **OPTIONS)
