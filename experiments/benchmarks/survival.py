@@ -73,7 +73,8 @@ def play(settings: Settings, name: str) -> Counter[str]:
         totals["halts"] += info["halted"]
         over = terminated or truncated
         if not (over or before.view.snapshot.wants_key or any(f" {word}" in f" {command} " for word in _UNSAFE)):
-            yardstick.outcome(before, command)
+            with TemporaryDirectory() as elsewhere, chdir(elsewhere):  # A random word may be a synonym of `save`.
+                yardstick.outcome(before, command)
             totals.update(
                 compared=1, differences=yardstick.env._get_ram().tobytes() != env.get_state().view.snapshot.ram
             )

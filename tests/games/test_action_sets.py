@@ -152,6 +152,25 @@ def test_a_death_does_not_hide_a_safe_way_to_the_same_world(suite):
     pytest.fail("no death came up")
 
 
+def test_a_scene_that_refuses_to_look_still_offers_its_way_out(compile_story):
+    story = compile_story(
+        """
+        Object Lift "Lift" with description "Doors.", n_to Hall, has light;
+        Object -> "lever" with name 'lever', before [; Pull: give self general; "Click."; ], has static;
+        Object -> grip "grip" with name 'grip', react_before [; Look, Inv: if (self has general) "Hold on!"; ],
+            before [; Touch: give self general; "Held."; ], has static;
+        Object Hall "Hall" with description "A hall.", has light;
+        [ Initialise; location = Lift; ];
+        """
+    )
+    env = TextGame(story)
+    assert {"north", "pull lever"} <= offered(env, ["touch grip"]) and not env.get_state().view.takes_commands
+
+
+def test_pairs_are_found_where_a_story_keeps_its_things_only_during_the_action(suite):
+    assert "put logbook in workbench" in offered(TextGame(suite("seastalker")), ["john", "smith", "yes", "take all"])
+
+
 def test_without_the_shortcut_whole_commands_find_the_same(solution, monkeypatch):
     expected = [offered(TextGame(), solution[:moves]) for moves in (0, 8, 16)]
     find = screen.find_dispatch

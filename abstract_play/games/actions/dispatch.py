@@ -33,7 +33,7 @@ class Dispatch(NamedTuple):
 
     trap: int  # the call's return address
     places: list[tuple[int, int]]  # each with its role
-    copies: Sequence[tuple[int, int]] = ()  # the places that hold a role once the action has run
+    copies: Sequence[tuple[int, int]] = ()  # the places that hold a role while or after the action runs
     instructions: int = 0  # in an action, on average
     alive: int = 0  # the attributes that make an object a creature to Inform's parser
     fetches: bool = True  # False if the parser says "(Taken)" when it picks up what a command needs
@@ -172,15 +172,22 @@ def _calibrate(game: Game, stage: Stage) -> Dispatch | None:
 def _verified(game: Game, stage: Stage, dispatch: Dispatch, examples: list[_Example]) -> Dispatch | None:
     """None unless most actions, written into another command's call, print what their own commands do."""
     sandbox, base = game.sandbox, naming_pattern(game).format(next(iter(stage.props)))
-    agreed, spent, afterwards = 0, 0, {}
+    agreed, spent, afterwards, midway = 0, 0, {}, {}
     for example in examples:
         if sandbox.play(stage.snapshot, base, dispatch.trap) != TRAPPED:
             return None
-        text, instructions = sandbox.finish_call({at: example.values[role] for role, at in dispatch.places})
+        text, instructions = sandbox.finish_call(words := {at: example.values[role] for role, at in dispatch.places})
         afterwards[example], spent = sandbox.variables(), spent + instructions
+        sandbox.play(stage.snapshot, base, dispatch.trap)
+        sandbox.finish_call(words, instructions * 2 // 3)
+        midway[example] = sandbox.variables()
         sandbox.play(stage.snapshot, example.command)
         agreed += bool(text.strip()) and text.strip()[:24] in sandbox.reply()
-    found = dispatch._replace(copies=_places(afterwards), instructions=spent // len(examples))
+    copies = _places(afterwards)
+    # Some of Infocom's stories keep a thing in a global variable only while the action runs.
+    in_globals = {role for role, at in (*dispatch.places, *copies) if at > 0}
+    copies += [(role, at) for role, at in _places(midway) if role in {OF_NOUN, OF_SECOND} - in_globals]
+    found = dispatch._replace(copies=copies, instructions=spent // len(examples))
     return found if agreed >= 0.7 * len(examples) > 2 else None
 
 

@@ -7,12 +7,13 @@ from collections.abc import Hashable, Iterator
 from hashlib import sha1
 
 from abstract_play.games.actions.action_table import Ranked
+from abstract_play.games.actions.dispatch import naming_pattern
 from abstract_play.games.actions.phrases import FILLER
 from abstract_play.games.actions.scene import Scene, Surveyor
 from abstract_play.games.actions.screen import Screened, screen_of
 from abstract_play.games.machine.game import Game, View
 from abstract_play.games.machine.grammar import is_typable
-from abstract_play.games.machine.layout import AT_PROMPT, GAVE_UP, UNCHANGED
+from abstract_play.games.machine.layout import AT_PROMPT, GAVE_UP, TRAPPED, UNCHANGED
 from abstract_play.games.machine.probes import BANNER, CHANGES, ENDING, MARKS, OBJECTS, TOOK
 
 _NOT_PLAY = {"quit", "restart", "restore", "save", "script", "undo"}
@@ -28,6 +29,7 @@ class FastSearch:
     def __init__(self, game: Game) -> None:
         self.game, self.screen = game, screen_of(game)
         self.cache = OrderedDict[bytes, tuple[tuple[str, ...], int]]()  # By a digest of the whole state.
+        self._any_command = [naming_pattern(game).format("me")]
         self._surveyor = Surveyor(game, self.screen.dispatch, qualify=self.counts_variables)
         # A word that names no object. What the story compares it with shows the words that would matter in its place.
         named = {word for words in game.objects.nouns + game.objects.adjectives for word in words}
@@ -41,7 +43,9 @@ class FastSearch:
     def __call__(self, view: View) -> tuple[str, ...]:
         """The valid commands of a state."""
         if not view.takes_commands:
-            return self._answers(view)
+            # A scene may refuse `look` and `inventory` alike, and yet take other commands.
+            is_scene = self.game.sandbox.sweep(view.snapshot, self._any_command, only_parses=True)[0, ENDING] == TRAPPED
+            return tuple(dict.fromkeys((*self._answers(view), *(self._search(view) if is_scene else ()))))
         if self.counts_variables:  # The lookahead needs what its search leaves in the sandbox.
             return self._search(view)
         ram, stack, *registers = view.snapshot

@@ -92,9 +92,9 @@ class Sandbox:
         sp, fp = self.registers[layout.SP], self.registers[layout.FP]
         return {-number: self._stack[fp - number] for number in range(1, fp - sp + 1)} | self.variables()
 
-    def finish_call(self, words: dict[int, int]) -> tuple[bytes, int]:
+    def finish_call(self, words: dict[int, int], fuel: int = layout.MAX_INSTRUCTIONS) -> tuple[bytes, int]:
         """Changes variables of a trapped run. Returns what the rest of that call prints, and its instructions."""
-        registers, fp, fuel = self.registers, self.registers[layout.FP], self.registers[layout.FUEL]
+        registers, fp = self.registers, self.registers[layout.FP]
         for place, value in {**words, 2: 0, 3: 0}.items():  # The last two make the call return to address 0.
             if place < 4:
                 self._stack[fp + place] = value
