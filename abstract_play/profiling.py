@@ -15,11 +15,12 @@ import optax
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from abstract_play.config import Config
-from abstract_play.dqn.batches import Batch, analysis_batch
+from abstract_play.dqn.batches import Batch, make_batch
 from abstract_play.dqn.encoder_choice import kind_of
 from abstract_play.dqn.replay import Memory
 from abstract_play.dqn.update import Model, grown, loss
-from abstract_play.nn.compiling import compiler_options
+from abstract_play.nn.capacity import Capacities
+from abstract_play.nn.compiling import compiler_options, precision
 from abstract_play.nn.cpu import PackedTargets, PackedTexts, choose_kernel
 from abstract_play.nn.optimiser import LearnerState, Params
 from abstract_play.runs.allocator import reuse_freed_memory
@@ -59,10 +60,11 @@ def profile_losses(
     memory = Memory.from_state_dict(saved["actor"]["memory"], config)
     state = grown(LearnerState(**saved["learner"]["state"]), whole, config.seed, len(memory.store.word_ids))
     params, profile, gradients = jax.device_put(state.params), dict[str, dict[str, Any]](), {}
-    with compile_cache(config.compile_cache), reuse_freed_memory():
+    with compile_cache(config.compile_cache), reuse_freed_memory(), precision(config.dtype):
         for name, model in [*((term[0], replace(whole, weights=(term,))) for term in whole.weights), ("all", whole)]:
             packed, batch = (
-                analysis_batch(kernel, memory, examples, model.layout) for kernel in ("packed", choose_kernel("auto"))
+                make_batch(kernel, memory, examples, model.layout, Capacities())
+                for kernel in ("packed", choose_kernel("auto"))
             )
             function = jax.value_and_grad(partial(loss, model), has_aux=True)
             function = jax.jit(function, compiler_options=compiler_options())

@@ -8,7 +8,7 @@ import pytest
 
 from abstract_play import Config, train
 from abstract_play.dqn import update as learner
-from abstract_play.dqn.batches import Tables, Widths, pad_batch
+from abstract_play.dqn.batches import example_batch
 from abstract_play.runs.folder import RunFolder
 from abstract_play.runs.resuming import saved_agent
 from abstract_play.support.downloads import user_cache
@@ -68,8 +68,8 @@ def update_program(config):
     model = config.agent_class().model_for(config.resolved())
 
     def update(state):
-        tables, rows = Tables(*[np.zeros(2, np.int32)] * 4), model.examples.zeros((2,), model.network.skill_size)
-        return learner.update(model, state, pad_batch(jax.device_put(tables), rows, model.layout, 1, Widths(1, 1, 1)))
+        batch = example_batch(model.examples, model.layout, model.network.skill_size, 1)
+        return learner.update(model, state, jax.device_put(batch))
 
     return jax.jit(update).lower(learner.initial_state(model, 0)).as_text()
 

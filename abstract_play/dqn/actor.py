@@ -101,7 +101,6 @@ class Actor:
             [self.situations.state, *(ids for steps in held for ids in (steps.state, steps.action, steps.next_state))],
             [self.situations.actions, *(steps.next_actions for steps in held)],
         )
-        self.replay.changed[:] = True
 
     def _end_episode(self, env: int, final: dict[str, Any], terminated: bool) -> dict[str, Any]:
         score = int(final["score"][env])

@@ -33,8 +33,10 @@ class TextAgent(Agent):
         self.config, self.run, self.pool = config, run, pool
         self.model, self.kernel = self.model_for(config), choose_kernel(config.kernel)
         self.score_greedy: float | None = None
-        if self.kernel == "packed" and config.dtype != "float32" and not run.folder.describes_a_run():
-            raise UserError("dtype has no effect with a CPU's packed kernel. Leave it out, or add --kernel padded.")
+        is_exact = self.kernel == "packed" or (config.dtype == "tf32" and jax.default_backend() == "cpu")
+        self.dtype = "float32" if is_exact else config.dtype
+        if self.dtype != config.dtype and not run.folder.describes_a_run():
+            raise UserError("dtype has no effect on a CPU, except for bfloat16 with --kernel padded. Leave it out.")
 
     @staticmethod
     @abstractmethod
@@ -48,7 +50,7 @@ class TextAgent(Agent):
 
     def summary(self) -> dict[str, Any]:
         """The protocol, the latest greedy score and the hardware."""
-        hardware = {"kernel": self.kernel, "device": jax.devices()[0].device_kind}
+        hardware = {"kernel": self.kernel, "dtype": self.dtype, "device": jax.devices()[0].device_kind}
         return {"preset": self.config.preset, "score_greedy": self.score_greedy} | self.config.rules() | hardware
 
     def close(self) -> None:
@@ -71,7 +73,7 @@ class QLearner(TextAgent):
     @staticmethod
     def lockstep(config: QSettings) -> Hashable | None:
         """Padded seeds share one update. Packed ones do not, because `vmap` would undo the packing."""
-        return replace(config, seed=0, out=None) if choose_kernel(config.kernel) == "padded" else None
+        return replace(config, seed=0, out=None) if choose_kernel(config.kernel) != "packed" else None
 
     def init(self) -> None:
         """Starts the episodes and draws the weights. A mistake in an extra loss shows here."""
@@ -110,7 +112,7 @@ class QLearner(TextAgent):
         if self.actor.env_steps >= config.batch_size and self.actor.env_steps // config.num_envs % count == 0:
             with jax.profiler.TraceAnnotation("dispatch_update"):
                 rows = np.stack([actor.sample(count) for actor in actors])
-                self._pending.append(self.learner.update(memories, [actor.replay for actor in actors], rows))
+                self._pending.append(self.learner.update(memories, [actor.replay.table for actor in actors], rows))
             self._updates += count
         with jax.profiler.TraceAnnotation("wait_for_values"):
             values = pending_values()

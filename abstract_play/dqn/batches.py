@@ -1,24 +1,23 @@
-"""Turns ids into the arrays that the networks read: packed on the host, or padded on the device."""
+"""Turns ids into the arrays that the networks read, on the host. Each distinct text comes once."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from abstract_play.dqn.replay import Memory, Situations, Transitions
 from abstract_play.nn.capacity import Capacities, pad_to, power_of_two
-from abstract_play.nn.cpu import PackedTexts, TargetGroup, pack_targets, pack_texts
+from abstract_play.nn.cpu import PackedTexts, pack_targets, pack_texts
 from abstract_play.nn.encoders import Distinct
 from abstract_play.nn.modules import Targets, Texts
-from abstract_play.nn.padded import Padded, PaddedTargets, gather
-from abstract_play.nn.vocabulary import START_MARKERS, Lists
+from abstract_play.nn.padded import Padded, PaddedTargets, pad
+from abstract_play.nn.ragged import RaggedTargets, RaggedTexts, ragged, ragged_targets
+from abstract_play.nn.vocabulary import START_MARKERS, Lists, TargetGroup
 
 DECODER_OF = {"inverse": 0, "recovery": 0, "forward": 1}  # Eq. 7 and 8 share the decoder of actions.
 _COMMAND_MARKER, *_STATE_MARKERS = START_MARKERS
 _USUAL_WORDS = 64
-_ROWS_AN_EXAMPLE = 128  # A packed batch starts with room for texts of the usual length, so that most runs compile once.
+_ROWS_AN_EXAMPLE = 128  # A batch starts with room for texts of the usual length, so that most runs compile once.
 
 
 class Layout(NamedTuple):
@@ -55,69 +54,111 @@ def decoding_terms(terms: Collection[str]) -> list[str]:
     return [term for term in DECODER_OF if term in terms]
 
 
-def analysis_batch(kernel: str, memory: Memory, batch: Any, layout: Layout) -> Batch:
-    """One batch outside training, as `kernel` takes it."""
-    return pack_batch(memory, batch, layout, Capacities()) if kernel == "packed" else plain_batch(memory, batch, layout)
+def make_choices(
+    kernel: str, memory: Memory, situations: Situations, layout: Layout, capacities: Capacities
+) -> Choices:
+    """States to act in, as `kernel` takes them."""
+    return _choices(kernel, memory, situations, situations.actions[:0], layout, capacities, 4 * _ROWS_AN_EXAMPLE)[0]
 
 
-def pack_choices(memory: Memory, situations: Situations, layout: Layout, capacities: Capacities) -> Choices:
-    """Packs states to act in, on the host."""
-    return _pack(memory, situations, situations.actions[:0], layout, capacities, 4 * _ROWS_AN_EXAMPLE)[0]
-
-
-def pack_batch(memory: Memory, batch: Any, layout: Layout, capacities: Capacities) -> Batch:
-    """Packs the rows of an `Examples` table on the host, with the texts that the decoders must write."""
-    choices, action = _pack(memory, batch.situations, batch.action, layout, capacities, _ROWS_AN_EXAMPLE)
-    terms, spelt = layout.terms, None
+def make_batch(kernel: str, memory: Memory, batch: Any, layout: Layout, capacities: Capacities) -> Batch:
+    """The rows of a table such as `Transitions`, and the texts that the decoders must write, as `kernel` takes them."""
+    choices, action = _choices(kernel, memory, batch.situations, batch.action, layout, capacities, _ROWS_AN_EXAMPLE)
+    texts, terms, spelt = memory.store.texts, layout.terms, None
     if layout.spells_actions:
-        commands = _pad_on_host(memory.store.texts, batch.action[:, None], capacities, "action_words")
+        commands = _padded(texts, batch.action[:, None], capacities, "action_words")
         spelt = PaddedTargets(commands, np.array([_COMMAND_MARKER]))  # type: ignore[arg-type]
-    groups = [_distinct_targets(batch, term) for term in terms]
-    size, targets = len(batch.action), None
-    if terms:
+    groups, size = [_distinct_targets(batch, term) for term in terms], len(batch.action)
+    targets: Targets | None = None
+    if terms and kernel == "packed":
         least_rows = size * (_ROWS_AN_EXAMPLE if "forward" in terms else 16)
-        targets = pack_targets(memory.store.texts, groups, size, capacities, least_rows)
-    words = np.array([(memory.store.texts.lengths(group.ids) + 1) @ group.weights for group in groups], np.float32)
+        targets = pack_targets(texts, groups, size, capacities, least_rows)
+    elif terms:
+        targets = tuple(_ragged_targets(kernel, texts, group, size, capacities) for group in groups)
+    words = np.array([(texts.lengths(group.ids) + 1) @ group.weights for group in groups], np.float32)
     return Batch(choices, action, batch.reward, targets, words, np.array(len(memory.store.word_ids), np.uint32), spelt)
 
 
-def _pack(
-    memory: Memory, situations: Situations, taken: np.ndarray, layout: Layout, capacities: Capacities, rows_each: int
+def example_batch(examples: Any, layout: Layout, skill_size: int, vector_size: int) -> Batch:
+    """A small batch of the class `examples`, in the plain padded layout. It serves to find shapes."""
+
+    def words(*shape: int) -> Any:
+        return Padded(np.zeros((*shape, 4), np.int32), np.ones(shape, np.int32))  # type: ignore[arg-type]
+
+    def group(count: int) -> Any:
+        if layout.encoder == "frozen":
+            return Distinct(np.zeros((count, vector_size), np.float32))
+        return words(count) if layout.encoder == "gru" else Distinct(words(count))
+
+    rows = examples.zeros((2,), skill_size)
+    (states, _, skill), targets = rows.situations, PaddedTargets(words(2, 1), np.array([_COMMAND_MARKER]))  # type: ignore[arg-type]
+    choices = Choices((*[group(len(states))] * 3, group(2)), rows.action[:, None], np.ones((2, 1), bool), skill)
+    counts = np.ones(len(layout.terms), np.float32)
+    return Batch(choices, rows.action, rows.reward, (targets,) * len(layout.terms), counts, np.uint32(1), targets)
+
+
+def _choices(
+    kernel: str,
+    memory: Memory,
+    situations: Situations,
+    taken: np.ndarray,
+    layout: Layout,
+    capacities: Capacities,
+    rows_each: int,
 ) -> tuple[Choices, np.ndarray]:
     """Also returns where the commands `taken` are among the commands."""
-    store, is_gru = memory.store, layout.encoder == "gru"
+    store, is_gru, least_rows = memory.store, layout.encoder == "gru", len(situations.actions) * rows_each
     columns = [*situations.state.T, np.concatenate([taken, memory.action_lists.join(situations.actions)])]
-    distinct, places = zip(*(np.unique(column, return_inverse=True) for column in columns), strict=True)
-    # Spare room costs the packed GRUs nothing. Other encoders pay for it.
+    distinct, places = zip(*map(_distinct, columns), strict=True)
+    # Spare room costs the GRUs little. Other encoders pay for it.
     commands = capacities.fit("commands", len(distinct[3]), 512 if is_gru else 64, headroom=1.5 if is_gru else 1)
     texts: Texts
-    if is_gru:
-        steps, last_rows = pack_texts(store.texts, distinct, capacities, len(situations.actions) * rows_each)
+    if is_gru and kernel == "packed":
+        steps, last_rows = pack_texts(store.texts, distinct, capacities, least_rows)
         state_rows = [rows[place] for rows, place in zip(last_rows[:3], places[:3], strict=True)]
         texts = PackedTexts(steps, (*state_rows, pad_to(last_rows[3], commands)))
+    elif is_gru:
+        words = list(map(store.texts.join, distinct))
+        field = capacities.fit("field_rows", max(map(len, words[:3])), least_rows // 2), len(situations.state)
+        sizes = field, field, field, (capacities.fit("command_rows", len(words[3]), 4 * commands), commands)
+        groups = zip(words, map(store.texts.lengths, distinct), sizes, strict=True)
+        texts = RaggedTexts(
+            tuple(ragged(joined, lengths, *size, kernel == "pallas") for joined, lengths, size in groups),
+            (*places[:3], None),
+        )
     elif store.embedder:
         vectors, rows = store.embedder.vectors(), store.texts.tags
         texts = tuple(Distinct(vectors[rows[ids]]) for ids in (*columns[:3], pad_to(distinct[3], commands)))
     else:
         counts = [capacities.fit(f"texts{n}", len(distinct[n]), len(columns[n]) // 4, headroom=1) for n in range(3)]
         texts = tuple(
-            Distinct(_pad_on_host(store.texts, pad_to(distinct[n], count), capacities, f"words{n}"), place)
+            Distinct(_padded(store.texts, pad_to(distinct[n], count), capacities, f"words{n}"), place)
             for n, (count, place) in enumerate(zip([*counts, commands], [*places[:3], None], strict=True))
         )
     lengths = memory.action_lists.lengths(situations.actions)
     valid = np.arange(capacities.fit("actions", lengths.max(), 128 if is_gru else 32)) < lengths[:, None]
     actions = np.zeros(valid.shape, np.uint32)
     actions[valid] = places[3][len(taken) :]
-    return Choices(texts, actions, valid, situations.skill), places[3][: len(taken)].astype(np.uint32)
+    return Choices(texts, actions, valid, situations.skill), places[3][: len(taken)]
 
 
-def _pad_on_host(texts: Lists, ids: np.ndarray, capacities: Capacities, name: str) -> Padded:
+def _distinct(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct ids in order, and where each id is among them."""
+    distinct, places = np.unique(ids, return_inverse=True)
+    return distinct, places.astype(np.uint32)
+
+
+def _padded(texts: Lists, ids: np.ndarray, capacities: Capacities, name: str) -> Padded:
     """The width seldom changes, but a rare long text widens only its own batch."""
-    lengths = texts.lengths(ids)
-    usual = capacities.fit(name, min(lengths.max(), _USUAL_WORDS), 4, headroom=1)
-    words = np.zeros((*ids.shape, max(usual, power_of_two(lengths.max()))), np.int32)
-    words[np.arange(words.shape[-1]) < lengths[..., None]] = texts.join(ids.ravel())
-    return Padded(words, lengths)  # type: ignore[arg-type]
+    longest = texts.lengths(ids).max()
+    return pad(texts, ids, max(capacities.fit(name, min(longest, _USUAL_WORDS), 4, headroom=1), power_of_two(longest)))
+
+
+def _ragged_targets(kernel: str, texts: Lists, group: TargetGroup, size: int, capacities: Capacities) -> RaggedTargets:
+    """One decoder's groups get one shape, so that they advance together."""
+    kinds, rows_each = (3, _ROWS_AN_EXAMPLE) if group.gru == DECODER_OF["forward"] else (1, 8)
+    rows = capacities.fit(f"decoder{group.gru}_rows", (texts.lengths(group.ids) + 1).sum(), size * rows_each)
+    return ragged_targets(texts, group, rows, size * kinds, kernel == "pallas")
 
 
 def _distinct_targets(batch: Transitions, term: str) -> TargetGroup:
@@ -134,76 +175,3 @@ def _distinct_targets(batch: Transitions, term: str) -> TargetGroup:
 
 def _texts_to_write(batch: Transitions, term: str) -> tuple[np.ndarray, list[int]]:
     return (batch.next_state, _STATE_MARKERS) if term == "forward" else (batch.action[:, None], [_COMMAND_MARKER])
-
-
-class Tables(NamedTuple):
-    """A `Memory` as arrays on a device."""
-
-    words: Any
-    text_offsets: Any
-    commands: Any
-    list_offsets: Any
-    vector_rows: Any = None  # With a frozen encoder, each text's row in `vectors` [rows, D].
-    vectors: Any = None
-
-
-class Widths(NamedTuple):
-    """The sizes to pad to."""
-
-    state: int
-    command: int
-    actions: int
-
-
-def tables_of(memory: Memory) -> Tables:
-    """The arrays of a `Memory`, still on the host."""
-    texts, lists = memory.store.texts, memory.action_lists
-    frozen = (texts.tags, memory.store.embedder.vectors()) if memory.store.embedder else ()
-    return Tables(texts.values, texts.offsets, lists.values, lists.offsets, *frozen)
-
-
-def plain_batch(memory: Memory, batch: Any, layout: Layout) -> Batch:
-    """One batch, padded to its own longest texts. For analysis and tests: each new shape would compile anew."""
-    texts, lists = memory.store.texts, memory.action_lists
-    states, offers, _ = batch.situations
-    lengths = texts.lengths(states), texts.lengths(np.r_[batch.action, lists.join(offers)]), lists.lengths(offers)
-    widths = Widths(*(int(sizes.max(initial=1)) for sizes in lengths))
-    pad = jax.jit(pad_batch, static_argnums=(2, 4))
-    return pad(tables_of(memory), batch, layout, len(memory.store.word_ids), widths)
-
-
-def pad_choices(tables: Tables, situations: Situations, layout: Layout, widths: Widths) -> Choices:
-    """Pads states to act in, inside a jitted function."""
-    return _pad(tables, situations, situations.actions[:0], layout, widths)
-
-
-def pad_batch(tables: Tables, batch: Any, layout: Layout, known_words: Any, widths: Widths) -> Batch:
-    """Pads the rows of an `Examples` table inside a jitted function, as `pack_batch` packs them."""
-    choices = _pad(tables, batch.situations, batch.action, layout, widths)
-    targets = []
-    for term in layout.terms:
-        ids, markers = _texts_to_write(batch, term)
-        texts = _pad_texts(tables, ids, widths.state if term == "forward" else widths.command)
-        targets.append(PaddedTargets(texts, jnp.array(markers)))
-    words = jnp.array([jnp.sum(group.texts.lengths + 1) for group in targets], jnp.float32)
-    spelt = None
-    if layout.spells_actions:
-        spelt = PaddedTargets(_pad_texts(tables, batch.action[:, None], widths.command), jnp.array([_COMMAND_MARKER]))
-    return Batch(choices, jnp.arange(len(batch.action)), batch.reward, tuple(targets), words, known_words, spelt)
-
-
-def _pad(tables: Tables, situations: Situations, taken: np.ndarray, layout: Layout, widths: Widths) -> Choices:
-    def read(ids: Any, width: int) -> Any:
-        if layout.encoder == "frozen":
-            return Distinct(tables.vectors[tables.vector_rows[ids]])
-        return _pad_texts(tables, ids, width) if layout.encoder == "gru" else Distinct(_pad_texts(tables, ids, width))
-
-    offered = gather(tables.commands, tables.list_offsets, jnp.asarray(situations.actions), widths.actions)
-    commands = read(jnp.concatenate([taken, offered.values.reshape(-1)]), widths.command)
-    fields = [read(ids, widths.state) for ids in situations.state.T]
-    actions = len(taken) + jnp.arange(offered.values.size).reshape(offered.values.shape)
-    return Choices((*fields, commands), actions, offered.mask, situations.skill)
-
-
-def _pad_texts(tables: Tables, ids: Any, width: int) -> Padded:
-    return gather(tables.words, tables.text_offsets, ids, width)

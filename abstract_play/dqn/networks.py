@@ -9,6 +9,7 @@ from jax import Array
 from abstract_play.dqn.batches import Choices
 from abstract_play.dqn.encoder_choice import kind_of
 from abstract_play.nn.encoders import FrozenEncoders, ModuleEncoders, Transformer
+from abstract_play.nn.gru import lookup
 from abstract_play.nn.modules import TextEncoders, Texts
 
 
@@ -18,13 +19,15 @@ class _QHead(nn.Module):
     size: int
 
     @nn.compact
-    def __call__(self, state: Array, skill: Array, commands: Array, actions: Array) -> Array:
+    def __call__(
+        self, state: Array, skill: Array, commands: Array, actions: Array, valid: Array | bool = True
+    ) -> Array:
         """Values [N, A] of `commands[actions]`, for `state` [N, H], `skill` [N, Z] and `commands` [U, H]."""
         context = jnp.concatenate([state, skill], axis=-1)
         split = context.shape[-1]
         kernel = self.param("kernel", nn.initializers.lecun_uniform(), (split + commands.shape[-1], self.size))
         bias = self.param("bias", nn.initializers.zeros, (self.size,))
-        from_actions = (commands @ kernel[split:]).at[actions].get(mode="promise_in_bounds")
+        from_actions = lookup(commands @ kernel[split:], actions, valid)
         hidden = (context @ kernel[:split] + bias)[:, None] + from_actions
         return nn.Dense(1, name="output")(nn.relu(hidden))[..., 0]
 
@@ -64,7 +67,8 @@ class QNetwork(nn.Module):
 
     def values(self, states: Array, commands: Array, choices: Choices) -> Array:
         """Q-values [N, A] from encoded states and commands, minus infinity for padding."""
-        return jnp.where(choices.valid, self.q(states, choices.skill, commands, choices.actions), -jnp.inf)
+        values = self.q(states, choices.skill, commands, choices.actions, choices.valid)
+        return jnp.where(choices.valid, values, -jnp.inf)
 
     def value(self, state: Array, skill: Array, action: Array) -> Array:
         """The Q-value [N] of one encoded command [N, H] in each state."""

@@ -41,8 +41,7 @@ class Transitions(NamedTuple):
     @property
     def situations(self) -> Situations:
         """What the update encodes: the states and then the next states, with the commands of the next states."""
-        states = self.state.__array_namespace__().concat([self.state, self.next_state])
-        return Situations(states, self.next_actions, self.skill)
+        return Situations(np.concatenate([self.state, self.next_state]), self.next_actions, self.skill)
 
     def take(self, index: Any) -> "Transitions":
         """The rows at `index`."""
@@ -85,7 +84,6 @@ class Memory:
     def __init__(self, store: TextStore) -> None:
         self.store = store
         self.action_lists = Lists()
-        self.prunings = 0  # Ids change with each, so a copy on a device must then be sent again.
 
     def read(self, observation: Mapping[str, str], commands: Sequence[str]) -> tuple[list[int], int]:
         """The ids of an observation's three texts, and the id of its list of commands."""
@@ -100,7 +98,6 @@ class Memory:
         for arrays, new_ids in ((texts, new_texts), (action_lists, new_lists)):
             for ids in arrays:
                 ids[...] = new_ids[ids]
-        self.prunings += 1
 
     def state_dict(self) -> dict[str, Any]:
         """The vocabulary, the texts and the lists."""
@@ -122,19 +119,11 @@ class Memory:
         return memory
 
 
-class Examples:
-    """A table that a learner draws its batches from: `Transitions`, or another named tuple with their methods."""
-
-    def __init__(self, table: Any) -> None:
-        self.table = table
-        self.changed = np.ones(len(table.action), bool)  # Rows that a copy on a device has yet to be sent.
-
-
-class Replay(Examples):
+class Replay:
     """Rings in one table: the latest transitions, then for each game the episodes that equal its best score so far."""
 
     def __init__(self, size: int, best_share: float, skill_width: int, games: int = 1) -> None:
-        super().__init__(Transitions.zeros((size,), skill_width))
+        self.table = Transitions.zeros((size,), skill_width)
         self.best_share, self.best_size = best_share, round(size * best_share) // games  # For each game.
         self.recent_size, self.recent_added = size - games * self.best_size, 0
         self.best_added, self.best_score = [0] * games, list[int | None]([None] * games)
@@ -167,7 +156,6 @@ class Replay(Examples):
     def _write(self, transitions: Transitions, first: int, size: int, added: int) -> None:
         rows = first + (added + np.arange(len(transitions.reward))[-size:]) % size
         self.table.put(rows, transitions.take(slice(-size, None)))
-        self.changed[rows] = True
 
     def state_dict(self) -> dict[str, Any]:
         """The table, and how full its rings are."""
@@ -177,5 +165,5 @@ class Replay(Examples):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Takes up a state that `state_dict` gave."""
         self.table.put(slice(None), Transitions(**state["table"]))
-        self.recent_added, self.changed[:] = state["recent_added"], True
+        self.recent_added = state["recent_added"]
         self.best_added, self.best_score = (np.ravel(state[name]).tolist() for name in ("best_added", "best_score"))

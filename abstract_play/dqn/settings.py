@@ -33,11 +33,12 @@ class NetworkSettings(GameSettings):
     """The gradient is clipped to this norm."""
     batch_size: int = 64
     """Transitions in an update."""
-    dtype: Literal["float32", "bfloat16"] = "float32"
-    """Precision of the padded kernel's matrix products. Weights, sums and Adam stay float32."""
-    kernel: Literal["auto", "packed", "padded"] = "auto"
-    """How text is batched. auto is packed on a CPU, if that kernel passes its checks there. A GPU or TPU always pads.
-    The mathematics is the same."""
+    dtype: Literal["float32", "tf32", "bfloat16"] = "float32"
+    """Precision of matrix products on a GPU or TPU. tf32 is for all of them, and bfloat16 for those of the GRUs and
+    decoders. Weights, sums and Adam stay float32."""
+    kernel: Literal["auto", "packed", "padded", "pallas"] = "auto"
+    """What runs the GRUs. auto is packed on a CPU, if that kernel passes its checks there, and otherwise padded.
+    pallas needs an NVIDIA GPU from Hopper on. The mathematics is the same."""
     log_every: int = 100
     """Updates between lines of metrics.jsonl. For explore, steps of all the environments."""
 

@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from abstract_play.dqn.batches import Batch, Choices, Layout, Tables, Widths, decoding_terms, pad_batch
+from abstract_play.dqn.batches import Batch, Choices, Layout, decoding_terms, example_batch
 from abstract_play.dqn.encoder_choice import kind_of
 from abstract_play.dqn.networks import QNetwork
 from abstract_play.nn.capacity import power_of_two
+from abstract_play.nn.compiling import precision
 from abstract_play.nn.encoders import Distinct
 from abstract_play.nn.modules import initial_weights
 from abstract_play.nn.optimiser import LearnerState, Params, adam_step, untrained
@@ -90,20 +91,22 @@ def grown(state: LearnerState, model: Model, seed: int, words: int) -> LearnerSt
 
 def q_values(model: Model, params: Params, choices: Choices) -> Array:
     """Q-values [N, A], minus infinity for padding."""
-    with jax.named_scope("act"):
+    with jax.named_scope("act"), precision(model.network.precision):
         return model.bind(params)(choices)
 
 
 def loss(model: Model, params: Params, batch: Batch) -> tuple[Array, tuple[Figures, Figures]]:
     """The weighted sum of the model's terms. Then each term's value, and the other figures."""
-    terms, figures = model.losses(model.bind(params), batch, list(dict(model.weights)))
+    with precision(model.network.precision):
+        terms, figures = model.losses(model.bind(params), batch, list(dict(model.weights)))
     return jnp.asarray(sum(weight * terms[name] for name, weight in model.weights)), (terms, figures)
 
 
 def update(model: Model, state: LearnerState, batch: Batch) -> tuple[LearnerState, Array]:
     """One step of Adam on the clipped gradient. Also returns the figures [M] that `metric_names` names."""
-    gradient, (terms, figures) = jax.grad(loss, argnums=1, has_aux=True)(model, state.params, batch)
-    state, norm = adam_step(state, gradient, model.learning_rate, model.max_gradient_norm)
+    with precision(model.network.precision):  # Also for the gradients that are written out, and for the norm.
+        gradient, (terms, figures) = jax.grad(loss, argnums=1, has_aux=True)(model, state.params, batch)
+        state, norm = adam_step(state, gradient, model.learning_rate, model.max_gradient_norm)
     return state, jnp.stack([*(terms[name] for name, _ in model.weights), *map(figures.get, sorted(figures)), norm])
 
 
@@ -117,9 +120,7 @@ def _traced(model: Model, capacity: int, vector_size: int) -> tuple[Params, Figu
     """The shapes of the parameters, and of the figures beside the loss terms."""
 
     def use_everything(network: QNetwork) -> Figures:
-        rows, ids = model.examples.zeros((2,), network.skill_size), jnp.zeros(2, jnp.int32)
-        tables = Tables(ids, ids, ids, ids, ids, jnp.zeros((1, vector_size)))
-        batch = pad_batch(tables, rows, model.layout, 1, Widths(4, 4, 1))
+        batch = jax.tree.map(jnp.asarray, example_batch(model.examples, model.layout, network.skill_size, vector_size))
         _, figures = model.losses(network, batch, list(dict(model.weights)))
         if not network.has_variable("params", "q"):  # Acting needs the Q head even if it is not trained.
             network(batch.choices)

@@ -65,7 +65,7 @@ class BehaviourCloning:
                 # The Q head can settle where it no longer tells states apart. New weights learn in seconds.
                 fresh = self._fresh(int(random.integers(2**31)), self._learner.vocabulary_capacity)
                 self._learner = self._make_learner(fresh)
-            self.demonstrations, is_learnt = fit.examples.table, fit.is_learnt
+            self.demonstrations, is_learnt = fit.examples, fit.is_learnt
         policy = ClonedPolicy(self._learner, self.memory.store, config.num_envs, move_limit)
         scores = [policy.play([self._game], seed)[0]["score"] for seed in range(1 + len(seeds) // 8)]
         score, self.explored_at_fit = round(sum(scores) / len(scores)), explorer.steps["exploring"]

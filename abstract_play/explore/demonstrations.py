@@ -10,7 +10,7 @@ from jax import Array
 from abstract_play.dqn.batches import Batch
 from abstract_play.dqn.learner import Learner
 from abstract_play.dqn.networks import QNetwork
-from abstract_play.dqn.replay import Examples, Memory, Situations
+from abstract_play.dqn.replay import Memory, Situations
 from abstract_play.explore.replay_check import Demonstration
 
 _MARGIN = 1.0  # By which a choice must lead, so that another machine's rounding cannot change it.
@@ -57,7 +57,7 @@ class Fit:
         memory.prune()
         states, actions = zip(*(memory.read(*shown[:2]) for shown in demonstrations), strict=True)
         choices = [memory.store.add(shown.choice) for shown in demonstrations]
-        self.examples = Examples(Demonstrations(*(np.array(ids, np.int32) for ids in (states, choices, actions))))
+        self.examples = Demonstrations(*(np.array(ids, np.int32) for ids in (states, choices, actions)))
         self._answers = np.array([shown.commands.index(shown.choice) for shown in demonstrations])
         self.is_stuck = False  # The latest `updates` gave up with many wrong answers.
         self.is_learnt = False  # They ended with none.
@@ -83,7 +83,7 @@ class Fit:
     def _wrong(self, learner: Learner) -> np.ndarray:
         count, width, wrong = len(self._answers), self._width, []
         groups = np.resize(np.arange(count), (-(-count // width), width))  # In the shape that acting has compiled.
-        pending = [learner.q_values([self._memory], [self.examples.table.take(rows).situations]) for rows in groups]
+        pending = [learner.q_values([self._memory], [self.examples.take(rows).situations]) for rows in groups]
         for rows, result in zip(groups, pending, strict=True):
             values = result()[0]
             right = values[np.arange(width), self._answers[rows]]

@@ -10,9 +10,9 @@ def power_of_two(size: int) -> int:
     return 1 << max(int(size) - 1, 0).bit_length()
 
 
-def pad_to(values: Sequence[int] | np.ndarray, size: int) -> np.ndarray:
-    """Indices followed by zeros. They are unsigned, which spares XLA the handling of negative ones."""
-    padded = np.zeros(size, np.uint32)
+def pad_to(values: Sequence[int] | np.ndarray, size: int, dtype: type = np.uint32) -> np.ndarray:
+    """Values followed by zeros. Indices are unsigned, which spares XLA the handling of negative ones."""
+    padded: np.ndarray = np.zeros(size, dtype)
     padded[: len(values)] = values
     return padded
 

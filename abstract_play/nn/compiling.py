@@ -1,5 +1,6 @@
-"""The XLA options under which an update is fastest on a CPU. Results are the same without them."""
+"""How programs are compiled: the precision of their products, and the options that are fastest on a CPU."""
 
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,11 @@ _CPU_OPTIONS: dict[str, Any] = {
     # YNNPACK has the fastest sums, but Eigen has the fastest products at these sizes.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE",
 }
+
+
+def precision(dtype: str = "float32") -> AbstractContextManager:
+    """For the products traced in this block. Left to itself, a GPU rounds float32 to TF32, and a TPU to bfloat16."""
+    return jax.default_matmul_precision("tensorfloat32" if dtype == "tf32" else "highest")
 
 
 @cache

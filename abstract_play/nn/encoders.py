@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from abstract_play.nn.gru import lookup
+from abstract_play.nn.vocabulary import UNKNOWN
 from abstract_play.support.errors import UserError
 
 
@@ -35,7 +37,8 @@ class ModuleEncoders(nn.Module):
         for group in groups:
             # An empty text reads as the unknown word, so that a mean over the words is never 0 / 0.
             mask = group.texts.mask | (jnp.arange(group.texts.values.shape[1]) == 0)
-            vectors = self.module(size=self.size)(embedding[group.texts.values], mask)
+            words = jnp.where(mask[..., None], lookup(embedding, group.texts.values, mask), embedding[UNKNOWN])
+            vectors = self.module(size=self.size)(words, mask)
             if (shape := getattr(vectors, "shape", None)) != (len(mask), self.size):
                 raise UserError(f"The encoder must return [N, size], here {(len(mask), self.size)}, not {shape}.")
             encoded.append(group.spread(vectors))

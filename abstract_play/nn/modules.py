@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from abstract_play.nn import padded
+from abstract_play.nn import padded, ragged
 from abstract_play.nn.cpu import PackedTargets, PackedTexts, load_kernels
 from abstract_play.nn.gru import Grus, Readout, cell
 from abstract_play.nn.vocabulary import END, START_MARKERS
 
-Texts = PackedTexts | tuple[Any, ...]  # Or for each group `Padded` words, or `encoders.Distinct` texts.
-Targets = PackedTargets | tuple[padded.PaddedTargets, ...]
+Texts = PackedTexts | ragged.RaggedTexts | tuple[Any, ...]  # Or for each group `Padded` or `encoders.Distinct` texts.
+Targets = PackedTargets | tuple[Any, ...]  # Or for each group `RaggedTargets` or `PaddedTargets`.
 
 
 class _GruStack(nn.Module):
@@ -44,6 +44,8 @@ class TextEncoders(_GruStack):
         """The final states [N, H] of each group of texts."""
         if isinstance(texts, PackedTexts):
             return load_kernels().encode(embedding, self.grus(embedding), texts)
+        if isinstance(texts, ragged.RaggedTexts):
+            return ragged.encode(embedding, self.grus(embedding), texts, self.dtype)
         return padded.encode(embedding, self.grus(embedding), texts, self.dtype)
 
 
@@ -63,6 +65,8 @@ class TextDecoders(_GruStack):
         weights = embedding, self.grus(embedding), readout
         if isinstance(targets, PackedTargets):
             return load_kernels().decode(*weights, starts, targets, known)
+        if isinstance(targets[0], ragged.RaggedTargets):
+            return ragged.decode(*weights, which, starts, targets, known, self.dtype)
         groups = zip(which, starts, targets, strict=True)
         losses = [padded.decode(*weights, *group, known, self.dtype) for group in groups]
         return jnp.stack([loss if each else loss.sum() for loss in losses])

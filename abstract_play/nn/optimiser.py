@@ -40,8 +40,15 @@ def adam_step(
 
 
 def stacked(trees: Sequence[Any]) -> Any:
-    """Trees of host arrays as one, with a leading axis of runs."""
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+    """Trees of host arrays as one, with a leading axis of runs. Zeros extend an array that is smaller than others."""
+
+    def stack(*leaves: np.ndarray) -> np.ndarray:
+        if len(shapes := {leaf.shape for leaf in leaves}) == 1:
+            return np.array(leaves)
+        largest = np.max(list(shapes), axis=0)
+        return np.array([np.pad(leaf, [(0, spare) for spare in largest - leaf.shape]) for leaf in leaves])
+
+    return jax.tree.map(stack, *trees)
 
 
 def unstacked(tree: Any, run: int) -> Any:

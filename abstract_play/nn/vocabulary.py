@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -92,6 +93,30 @@ class Lists:
 
 def _with_room(array: np.ndarray, size: int) -> np.ndarray:
     return array if size <= len(array) else np.pad(array, (0, size))
+
+
+class TargetGroup(NamedTuple):
+    """N texts for one decoder to write."""
+
+    gru: int
+    ids: np.ndarray  # [N]
+    starts: np.ndarray  # [N] Which of the group's start states each begins from.
+    markers: np.ndarray  # [N]
+    weights: np.ndarray  # [N]
+
+    def forced(self, texts: Lists) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Teacher forcing: each text reads its marker and words, and predicts its words and the end.
+
+        Returns each step's input, target and weight, with the texts end to end, and each text's number of steps.
+        """
+        steps = texts.lengths(self.ids) + 1
+        ends = steps.cumsum()
+        wanted, is_word = np.full(ends[-1], END), np.ones(ends[-1], bool)
+        is_word[ends - 1] = False
+        wanted[is_word] = texts.join(self.ids)
+        inputs = np.concatenate([wanted[-1:], wanted[:-1]])
+        inputs[ends - steps] = self.markers
+        return inputs, wanted, self.weights.repeat(steps), steps
 
 
 class TextStore:

@@ -11,10 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from abstract_play.dqn.batches import DECODER_OF, Layout, analysis_batch
+from abstract_play.dqn.batches import DECODER_OF, Layout, make_batch
 from abstract_play.dqn.encoder_choice import kind_of
 from abstract_play.dqn.replay import Memory, Transitions
 from abstract_play.dqn.update import grown
+from abstract_play.nn.capacity import Capacities
+from abstract_play.nn.compiling import precision
 from abstract_play.nn.cpu import choose_kernel
 from abstract_play.nn.optimiser import LearnerState
 from abstract_play.nn.vocabulary import END, START_MARKERS
@@ -45,12 +47,9 @@ class _Trained:
         rows = np.random.default_rng(0).permutation(min(self.replay.recent_added, self.replay.recent_size))
         drawn = self.replay.table.take(rows[: checked("count", count, int, {})])
         apply = jax.jit(lambda params, batch: function(Features(self.model.bind(params), self.config, batch, [])))
-        return drawn, jax.device_get(
-            apply(
-                self.params,
-                analysis_batch(choose_kernel("auto"), self.memory, drawn, Layout(self.model.layout.encoder)),
-            )
-        )
+        batch = make_batch(choose_kernel("auto"), self.memory, drawn, Layout(self.model.layout.encoder), Capacities())
+        with precision(self.config.dtype):
+            return drawn, jax.device_get(apply(self.params, batch))
 
 
 def representations(run: str | os.PathLike[str], count: int = 1000, encoder: Any = None) -> dict[str, np.ndarray]:

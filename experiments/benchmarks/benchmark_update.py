@@ -5,7 +5,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from abstract_play.config import Config
 from abstract_play.dqn.actor import Actor
-from abstract_play.dqn.batches import Batch, pack_batch
+from abstract_play.dqn.batches import Batch, make_batch
 from abstract_play.dqn.learner import make_learner, packed_programs
 from abstract_play.dqn.update import Model, initial_state
 from abstract_play.nn.capacity import Capacities
@@ -27,25 +27,24 @@ from abstract_play.skills.agent import SkillAgent
 BATCHES, ROUNDS = 6, 5
 
 
-def against_pytorch(actor: Actor) -> dict[str, Any]:
+def against_pytorch(actor: Actor, kernel: str = "auto") -> dict[str, Any]:
     """Both start from the same weights and take turns on the same batches. Only our time includes building them."""
     import torch
     from torch_agent import TorchAgent, torch_batch
 
-    (config, _, state), rows, kernel = _start(actor), actor.sample(BATCHES), choose_kernel("auto")
+    (config, _, state), rows, kernel = _start(actor), actor.sample(BATCHES), choose_kernel(kernel)
     device = "cuda" if jax.default_backend() == "gpu" else "cpu"
     agent = TorchAgent(config, state.params, len(actor.memory.store.word_ids), device)
     batches = [torch_batch(actor.memory, actor.replay.table.take(drawn), device) for drawn in rows]
 
     def ours(config: Config, seeds: int) -> Callable[[], np.ndarray]:
         learner = make_learner(kernel, SkillAgent.model_for(config), range(seeds), [state] * seeds)
-        dispatches = rows[None] if kernel == "padded" else rows[:, None]
 
         def run() -> np.ndarray:
             running = None
             metrics: list[np.ndarray] = []
-            for drawn in dispatches:  # As in training, one update runs while the next is built.
-                queued = learner.update([actor.memory] * seeds, [actor.replay] * seeds, np.stack([drawn] * seeds))
+            for drawn in rows[:, None]:  # As in training, one update runs while the next is built.
+                queued = learner.update([actor.memory] * seeds, [actor.replay.table] * seeds, np.stack([drawn] * seeds))
                 metrics += [running()[0]] if running else []
                 running = queued
             return np.concatenate([*metrics, queued()[0]])
@@ -61,12 +60,13 @@ def against_pytorch(actor: Actor) -> dict[str, Any]:
 
     threads = torch.get_num_threads()
     entries = {"jax": ours(config, 1)}
-    if kernel == "padded":
-        entries |= {"jax_bfloat16": ours(replace(config, dtype="bfloat16"), 1), "jax_16_seeds": ours(config, 16)}
+    if jax.default_backend() != "cpu":
+        entries |= {"jax_16_seeds": ours(config, 16), "jax_16_seeds_tf32": ours(replace(config, dtype="tf32"), 16)}
     with reuse_freed_memory():  # It helps both.
         expected = theirs(threads)()
         best_threads = min({1, threads}, key=lambda count: _seconds(theirs(count)))
-        first = {name: run() for name, run in entries.items()}
+        with ThreadPoolExecutor() as pool:  # They compile side by side.
+            first = dict(zip(entries, pool.map(lambda run: run(), entries.values()), strict=True))
         entries["torch"] = theirs(best_threads)
         seconds: dict[str, list[float]] = {name: [] for name in entries}
         for _ in range(ROUNDS):
@@ -91,7 +91,7 @@ def on_one_core(actor: Actor) -> dict[str, Any]:
     (_, model, state), capacities = _start(actor), Capacities()
     drawn = [actor.replay.table.take(rows) for rows in actor.sample(BATCHES)]
     for _ in range(2):  # The first pass settles the capacities.
-        batches = [pack_batch(actor.memory, rows, model.layout, capacities) for rows in drawn]
+        batches = [make_batch("packed", actor.memory, rows, model.layout, capacities) for rows in drawn]
     flops = statistics.mean(useful_flops(model, state.params, batch) for batch in batches)
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(cores)})

@@ -77,7 +77,7 @@ class GuidedExplorer(Explorer):
         self._replay.add(step)
         if self._replay.recent_added >= _GUIDE.batch_size and self._replay.recent_added % _STEPS_AN_UPDATE == 0:
             rows = self._replay.sample(self.random, _GUIDE.batch_size)
-            self._learner.update([self._memory], [self._replay], rows[None, None])
+            self._learner.update([self._memory], [self._replay.table], rows[None, None])
 
 
 def measure(game: str, arm: str, seed: int, steps: int) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from abstract_play.dqn.batches import Batch, Choices
 from abstract_play.dqn.replay import FIELDS, Memory, Replay, Transitions, text_store
+from abstract_play.nn.encoders import Distinct
+from abstract_play.nn.padded import PaddedTargets, pad
 from abstract_play.skills.agent import skill_prior
 
 
@@ -34,3 +37,30 @@ def invented_replay():
         return memory, replay
 
     return invent
+
+
+@pytest.fixture(scope="session")
+def plain_batch():
+    """Makes the batch that the kernels' are held to. Every text is padded, and none is shared."""
+
+    def make(memory, drawn, layout):
+        store, (states, offers, skill) = memory.store, drawn.situations
+
+        def padded(lists, ids):
+            return pad(lists, ids, lists.lengths(ids).max(initial=1))
+
+        def group(ids):
+            if layout.encoder == "frozen":
+                return Distinct(store.embedder.vectors()[store.texts.tags[ids]])
+            return padded(store.texts, ids) if layout.encoder == "gru" else Distinct(padded(store.texts, ids))
+
+        offered, size = padded(memory.action_lists, offers), len(drawn.action)
+        texts = tuple(map(group, [*states.T, np.r_[drawn.action, offered.values.ravel()]]))
+        choices = Choices(texts, size + np.arange(offered.values.size).reshape(size, -1), offered.mask, skill)
+        command = PaddedTargets(padded(store.texts, drawn.action[:, None]), np.array([2]))
+        next_state = PaddedTargets(padded(store.texts, drawn.next_state), np.array([3, 4, 5]))
+        targets = tuple(next_state if term == "forward" else command for term in layout.terms)
+        words = np.array([np.sum(each.texts.lengths + 1) for each in targets], np.float32)
+        return Batch(choices, np.arange(size), drawn.reward, targets, words, len(store.word_ids), command)
+
+    return make

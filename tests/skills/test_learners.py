@@ -1,20 +1,25 @@
 """Compilation, several seeds, and the path for accelerators as far as a CPU can check it."""
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
 
 import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from abstract_play.config import Config
-from abstract_play.dqn.learner import make_learner, packed_programs, padded_programs
+from abstract_play.dqn.batches import Layout, make_batch
+from abstract_play.dqn.learner import make_learner, packed_programs, sharded_programs
 from abstract_play.dqn.replay import Situations
 from abstract_play.dqn.update import initial_state
+from abstract_play.nn.capacity import Capacities
 from abstract_play.nn.cpu import choose_kernel
+from abstract_play.nn.gru import lookup
 from abstract_play.skills.agent import SkillAgent
 
 TINY = Config(hidden_size=8, embedding_size=8, batch_size=16, replay_size=600, learning_rate=1e-2).resolved()
@@ -27,15 +32,31 @@ def start(config, seeds, capacity=256):
     )
 
 
-def test_one_compilation_serves_batches_of_every_ordinary_size(invented_replay):
-    config = replace(TINY, hidden_size=6, forward_weight=0, recovery_weight=0, inverse_weight=0)
-    learner, before = start(config, [0]), [program._cache_size() for program in packed_programs()]
+@pytest.mark.parametrize("kernel", ["packed", "padded"])
+def test_one_compilation_serves_batches_of_every_ordinary_size(invented_replay, kernel):
+    learner = start(replace(TINY, hidden_size=6, kernel=kernel), [0])
+    programs = packed_programs() if kernel == "packed" else sharded_programs(learner.mesh)
+    before = [program._cache_size() for program in programs]
     for seed in range(12):
-        memory, replay = invented_replay(config, seed, words=10 + 20 * seed, longest=2 + 3 * seed)
+        memory, replay = invented_replay(TINY, seed, words=10 + 20 * seed, longest=2 + 4 * seed)
         drawn = replay.table.take(np.arange(8))
         learner.q_values([memory], [Situations(drawn.state, drawn.next_actions, drawn.skill)])
-        assert np.isfinite(learner.update([memory], [replay], np.arange(16)[None, None])()).all()
-    assert [program._cache_size() for program in packed_programs()] == [count + 1 for count in before]
+        assert np.isfinite(learner.update([memory], [replay.table], np.arange(16)[None, None])()).all()
+    assert [program._cache_size() for program in programs] == [count + 1 for count in before]
+
+
+def test_a_repeated_text_is_sent_once(invented_replay):
+    memory, replay = invented_replay(TINY)
+    batch = make_batch("padded", memory, replay.table.take([5] * 16), Layout(terms=("forward",)), Capacities())
+    assert all(np.count_nonzero(group.spans.lengths) <= 2 for group in batch.choices.texts.groups[:3])
+    assert np.count_nonzero(batch.targets[0].inputs.spans.lengths) == 3
+
+
+def test_padding_adds_to_no_row():
+    def total(table):
+        return lookup(table, np.array([1, 0, 0]), np.array([True, False, False])).sum()
+
+    assert total(jnp.array([3.0, 5.0])) == 5 and jax.grad(total)(jnp.zeros(2)).tolist() == [0, 1]
 
 
 @pytest.mark.skipif(jax.device_count() > 1, reason="already on several devices")
@@ -56,18 +77,18 @@ def test_seeds_together_learn_what_each_learns_alone(invented_replay):
     alone = [start(replace(TINY, kernel="packed"), [seed]) for seed in seeds]
     for dispatch in range(3):
         rows = np.array([[replay.sample(random, 16) for _ in range(2)] for replay in replays])
-        metrics = together.update(memories, replays, rows)()
+        metrics = together.update(memories, [replay.table for replay in replays], rows)()
         for seed, learner in enumerate(alone):
-            expected = learner.update([memories[seed]], [replays[seed]], rows[[seed]])()
+            expected = learner.update([memories[seed]], [replays[seed].table], rows[[seed]])()
             np.testing.assert_allclose(metrics[seed], expected[0], rtol=5e-3)
-        # New texts and transitions, more than one piece of them, must reach the devices before the next dispatch.
+        # One seed's texts outgrow the arrays, which the seeds before it have filled already.
         for memory, replay in zip(memories, replays, strict=True):
             fresh = replay.table.take(random.integers(64, size=300))
-            fresh.next_state[:, 0] = [
-                memory.store.add(f"w{index % 9} w{index % 7} w{dispatch}") for index in range(300)
-            ]
+            words = f" w{dispatch}" * (200 if memory is memories[1] else 1)
+            fresh.next_state[:, 0] = [memory.store.add(f"w{index % 9} w{index % 7}{words}") for index in range(300)]
             replay.add(fresh)
 
+    assert together.capacities["decoder1_rows"] > 16 * 128
     embedding = together.state.params["words"]["embedding"]
     assert len(embedding.sharding.device_set) > 1 and not embedding.sharding.is_fully_replicated
     for seed, learner in enumerate(alone):
@@ -75,14 +96,18 @@ def test_seeds_together_learn_what_each_learns_alone(invented_replay):
         chex.assert_trees_all_close(state.params["encoders"], learner.host_state().params["encoders"], atol=2e-3)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_the_update_lowers_for_accelerators(invented_replay, monkeypatch, dtype):
+@pytest.mark.parametrize(
+    ("dtype", "precisions"),
+    [("float32", {"HIGHEST"}), ("tf32", {"HIGH"}), ("bfloat16", {"HIGHEST", "bf16", "DEFAULT"})],
+)
+def test_the_update_lowers_for_accelerators_at_the_precision_asked_for(invented_replay, monkeypatch, dtype, precisions):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # So that the loop is unrolled, as it would be.
     config = replace(TINY, kernel="padded", dtype=dtype)
     memory, replay = invented_replay(config)
     learner = start(config, [0, 1])
-    arguments = learner.update_arguments([memory] * 2, [replay] * 2, np.zeros((2, 4, 16), np.int32))
-    exported = jax.export.export(padded_programs(learner.mesh)[1], platforms=["cuda", "tpu"])(*arguments)
+    arguments = learner.update_arguments([memory] * 2, [replay.table] * 2, np.zeros((2, 4, 16), np.int32))
+    exported = jax.export.export(sharded_programs(learner.mesh)[1], platforms=["cuda", "tpu"])(*arguments)
     assert exported.platforms == ("cuda", "tpu")
-    assert ("bf16" in exported.mlir_module()) == (dtype == "bfloat16")
     assert exported.out_avals[-1].shape == (2, 4, len(learner.model.metric_names))
+    products = [line for line in exported.mlir_module().splitlines() if "stablehlo.dot_general" in line]
+    assert {re.search("HIGHEST|HIGH|bf16|DEFAULT", f"{line} DEFAULT")[0] for line in products} == precisions

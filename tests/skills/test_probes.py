@@ -71,7 +71,7 @@ def learnt_values(rooms, max_moves=100, config=PROBE):
     for _ in range(500):
         actor.begin_step(learner.q_values([actor.memory], [actor.situations])()[0])
         actor.finish_step()
-        learner.update([actor.memory], [actor.replay], actor.sample(1)[None])
+        learner.update([actor.memory], [actor.replay.table], actor.sample(1)[None])
     policy = Policy(learner, [actor.memory.store], config.num_envs, actor.skills)
     return {
         f"{room}: {command}": value

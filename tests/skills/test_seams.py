@@ -17,7 +17,7 @@ import pytest
 from abstract_play import Config, UserError, evaluate, load_policy, profile_losses, report, sweep, train
 from abstract_play.cli import main
 from abstract_play.dqn import actor
-from abstract_play.dqn.batches import pack_batch, plain_batch
+from abstract_play.dqn.batches import make_batch
 from abstract_play.dqn.update import initial_state, loss
 from abstract_play.games.catalogue import find_story
 from abstract_play.nn.capacity import Capacities
@@ -109,15 +109,15 @@ def test_a_module_keeps_its_initialisers_and_its_label_follows_its_fields():
 
 
 @pytest.mark.parametrize("encoder", ["transformer", noise])
-def test_both_kernels_give_the_same_losses_bonus_and_gradients(encoder, invented_replay):
+def test_the_kernels_give_the_plain_losses_bonus_and_gradients(encoder, invented_replay, plain_batch):
     config = Config(preset="inv-dy", encoder=encoder, hidden_size=12, embedding_size=10).resolved()
     (memory, replay), model = invented_replay(config), SkillAgent.model_for(config)
     arguments, params = (memory, replay.table.take(np.arange(24)), model.layout), initial_state(model, 0, 0, 12).params
     gradient = jax.jit(jax.value_and_grad(partial(loss, model), has_aux=True))
-    packed, plain = (
-        gradient(params, batch) for batch in (pack_batch(*arguments, Capacities()), plain_batch(*arguments))
-    )
-    chex.assert_trees_all_close(packed, plain, rtol=1e-3, atol=1e-5)
+    plain = gradient(params, plain_batch(*arguments))
+    for kernel in ("packed", "padded"):
+        found = gradient(params, make_batch(kernel, *arguments, Capacities()))
+        chex.assert_trees_all_close(found, plain, rtol=1e-3, atol=1e-5)
 
 
 def test_bonuses_enter_the_q_loss_with_their_weights(invented_replay):
@@ -127,7 +127,9 @@ def test_bonuses_enter_the_q_loss_with_their_weights(invented_replay):
     config = Config(preset="inv-dy", inverse_bonus=0.5, intrinsic_rewards={ones: 2}, q_error="squared").resolved()
     (memory, replay), model = invented_replay(config), SkillAgent.model_for(config)
     drawn, params = replay.table.take(np.arange(24)), jax.tree.map(np.zeros_like, initial_state(model, 0).params)
-    _, (terms, figures) = jax.jit(partial(loss, model))(params, pack_batch(memory, drawn, model.layout, Capacities()))
+    _, (terms, figures) = jax.jit(partial(loss, model))(
+        params, make_batch("packed", memory, drawn, model.layout, Capacities())
+    )
     guess = np.log(len(memory.store.word_ids))  # With zero weights, Q is 0 and each word is a uniform guess.
     assert figures == pytest.approx({"reward_inverse": guess, "reward_ones": 1}, rel=1e-5)
     assert terms["q"] == pytest.approx(np.mean((drawn.reward + 0.5 * guess + 2) ** 2), rel=1e-5)

@@ -12,7 +12,7 @@ import pytest
 
 from abstract_play.config import Config
 from abstract_play.dqn import update as learner
-from abstract_play.dqn.batches import pack_batch, plain_batch
+from abstract_play.dqn.batches import make_batch
 from abstract_play.nn.capacity import Capacities
 from abstract_play.nn.compiling import compiler_options
 from abstract_play.profiling import useful_flops
@@ -32,22 +32,24 @@ def gradient_of(config):
 
 
 @pytest.fixture(scope="module")
-def case(invented_replay):
-    def build(config, **shape):
+def case(invented_replay, plain_batch):
+    def build(config, kernel="packed", **shape):
         memory, replay = invented_replay(config, **shape)
         arguments = memory, replay.table.take(np.arange(config.batch_size)), model_for(config).layout
         return (
             learner.initial_state(model_for(config), 0, 512).params,
-            pack_batch(*arguments, Capacities()),
+            make_batch(kernel, *arguments, Capacities()),
             plain_batch(*arguments),
         )
 
     return build
 
 
-def test_packed_batches_give_the_losses_and_gradients_of_plain_padded_ones(case):
-    params, packed, plain = case(EVERY_TERM, words=400, longest=60)
-    assert packed.known_words > 128 and packed.targets.weights.max() > 1  # Several tiles, and repeated transitions.
+@pytest.mark.parametrize("kernel", ["packed", "padded"])
+def test_a_kernel_gives_the_losses_and_gradients_of_the_plain_scan(case, kernel):
+    params, packed, plain = case(EVERY_TERM, kernel, words=400, longest=60)
+    targets = packed.targets if kernel == "packed" else packed.targets[-1]
+    assert packed.known_words > 128 and targets.weights.max() > 1  # Several tiles, and repeated transitions.
     (values, gradients), (plain_values, plain_gradients) = (
         gradient_of(EVERY_TERM)(params, own) for own in (packed, plain)
     )
@@ -60,9 +62,9 @@ def test_packed_batches_give_the_losses_and_gradients_of_plain_padded_ones(case)
 
 def test_bfloat16_is_close_but_not_the_same(case):
     config = Config(preset="drrn", q_weight=0, recovery_weight=1, hidden_size=12, embedding_size=10).resolved()
-    params, _, plain = case(config)
-    _, exact = gradient_of(config)(params, plain)
-    _, rounded = gradient_of(replace(config, dtype="bfloat16"))(params, plain)
+    params, batch, _ = case(config, "padded")
+    _, exact = gradient_of(config)(params, batch)
+    _, rounded = gradient_of(replace(config, dtype="bfloat16"))(params, batch)
     exact, rounded = (
         np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(jax.device_get(own))]) for own in (exact, rounded)
     )
@@ -75,7 +77,7 @@ def test_with_zero_weights_each_decoder_guesses_uniformly_among_the_known_words(
     memory, replay = invented_replay(config)
     drawn = replay.table.take(np.arange(24))
     params = jax.tree.map(np.zeros_like, learner.initial_state(model_for(config), 0, 256).params)
-    batch = pack_batch(memory, drawn, model_for(config).layout, Capacities())
+    batch = make_batch("packed", memory, drawn, model_for(config).layout, Capacities())
     _, (values, _) = jax.jit(partial(learner.loss, model_for(config)))(params, batch)
 
     texts = {"inverse": drawn.action, "recovery": drawn.action, "forward": drawn.next_state}

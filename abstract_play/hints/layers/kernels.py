@@ -1,6 +1,7 @@
 """The convolutions, written so that nearly all their time goes to large matrix products."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import jax
@@ -8,15 +9,21 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from abstract_play.hints.layers.patches import CHUNK, Windows
-from abstract_play.nn.compiling import compiler_options
+from abstract_play.nn.compiling import compiler_options, precision
 
 _apart = lax.optimization_barrier  # XLA leaves a loop scalar if it fuses a gather into it.
 
 
 def jit(function: Callable, **arguments: Any) -> Callable:
-    """`jax.jit` with the text kernels' options, but for one: YNNPACK has the fastest products at these sizes."""
+    """`jax.jit` in float32, with the text kernels' options but for one: YNNPACK has the fastest products here."""
+
+    @wraps(function)
+    def in_float32(*values: Any) -> Any:
+        with precision():
+            return function(*values)
+
     options = {name: value for name, value in compiler_options().items() if "ynn" not in name}
-    return jax.jit(function, compiler_options=options, **arguments)
+    return jax.jit(in_float32, compiler_options=options, **arguments)
 
 
 def convolve(images: Array, kernel: Array, bias: Array, size: int, stride: int) -> Array:

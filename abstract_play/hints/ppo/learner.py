@@ -48,6 +48,7 @@ class PpoLearner:
         frames = np.empty(
             (self.shape[0], self.ppo.minibatches, steps, self.shape[1] // self.ppo.minibatches, *FRAME), np.uint8
         )
+        at_time_outs = {}  # They are read after the rollout, so that a step waits for the device just once.
         for step in range(steps):
             frames[:, :, step] = self._frames.reshape(frames[:, :, step].shape)
             outputs, self.memory = self._act(self.state.params, self._frames, self.memory, self.firsts)
@@ -55,17 +56,20 @@ class PpoLearner:
             actions = (outputs[..., :ACTIONS] + noise[step]).argmax(-1)
             shown, *outcome, info = pool.step(actions.ravel())
             rewards, terminated, truncated = (array.reshape(self.shape) for array in outcome)
-            final_values = self._final_values(info, truncated & ~terminated)
-            rows.append((self.firsts, actions, outputs, rewards, final_values, terminated, truncated, self._starts))
+            if (timed_out := truncated & ~terminated).any():
+                at_time_outs[step] = self._final_outputs(info, timed_out)
+            rows.append((self.firsts, actions, outputs, rewards, terminated, truncated, self._starts))
             self.firsts = terminated | truncated
             self.see(shown, info)
 
         columns = (np.stack(column, axis=1) for column in zip(*rows, strict=True))
-        firsts, actions, outputs, rewards, final_values, terminated, truncated, starts = columns
+        firsts, actions, outputs, rewards, terminated, truncated, starts = columns
         chosen, values = np.take_along_axis(outputs, actions[..., None], -1)[..., 0], outputs[..., -1]
-        following = np.concatenate([values[:, 1:], self._values(self._frames, self.firsts)[:, None]], axis=1)
+        last = np.asarray(self._act(self.state.params, self._frames, self.memory, self.firsts)[0])[..., -1]
         ends = terminated | truncated
-        next_values = np.where(ends, final_values, following)
+        next_values = np.where(ends, 0, np.concatenate([values[:, 1:], last[:, None]], axis=1))
+        for step, final in at_time_outs.items():
+            np.copyto(next_values[:, step], np.asarray(final)[..., -1], where=(truncated & ~terminated)[:, step])
         return Played(
             frames, Rollout(memory, firsts, actions, chosen, values, rewards, next_values, ends), terminated, starts
         )
@@ -80,13 +84,8 @@ class PpoLearner:
         self.state, metrics = self._update(self.state, seen, rollout, order)
         return np.asarray(metrics)
 
-    def _final_values(self, info: dict[str, Any], timed_out: np.ndarray) -> np.ndarray:
+    def _final_outputs(self, info: dict[str, Any], timed_out: np.ndarray) -> jax.Array:
         """A time-out is no ending, so the frame at which it came keeps its value."""
-        if not timed_out.any():
-            return np.zeros(self.shape, np.float32)
         frames = self._frames.copy()
         frames[timed_out] = np.stack(info["final_obs"][timed_out.ravel()])
-        return self._values(frames, np.zeros(self.shape, bool)) * timed_out
-
-    def _values(self, frames: np.ndarray, firsts: np.ndarray) -> np.ndarray:
-        return np.asarray(self._act(self.state.params, frames, self.memory, firsts)[0])[..., -1]
+        return self._act(self.state.params, frames, self.memory, np.zeros(self.shape, bool))[0]

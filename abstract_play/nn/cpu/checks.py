@@ -13,9 +13,9 @@ from jax import Array
 from abstract_play.nn import padded
 from abstract_play.nn.capacity import Capacities
 from abstract_play.nn.cpu import xla_abi
-from abstract_play.nn.cpu.packing import PackedTexts, TargetGroup, pack_targets, pack_texts
+from abstract_play.nn.cpu.packing import PackedTexts, pack_targets, pack_texts
 from abstract_play.nn.gru import Grus, Readout
-from abstract_play.nn.vocabulary import START_MARKERS, Lists
+from abstract_play.nn.vocabulary import START_MARKERS, Lists, TargetGroup
 from abstract_play.support.downloads import user_cache
 from abstract_play.support.errors import UserError
 from abstract_play.support.printing import say_once
@@ -24,7 +24,13 @@ _TOLERANCE = 1e-4  # Of each array's largest entry. Rounding accounts for a hund
 
 
 def choose_kernel(wanted: str) -> str:
-    """The kernel that auto, packed or padded means here: packed on a CPU that passes the checks, else padded."""
+    """The kernel that a setting means here. auto is packed on a CPU that passes the checks, and otherwise padded."""
+    if wanted == "pallas":
+        if float(getattr(jax.devices()[0], "compute_capability", None) or 0) < 9:
+            raise UserError(
+                f"The pallas kernel needs an NVIDIA GPU from Hopper on, not {jax.devices()[0].device_kind}."
+            )
+        return wanted
     if wanted == "padded" or jax.default_backend() != "cpu":
         return "padded"
     if (fault := packed_kernel_fault()) is None:
@@ -86,8 +92,7 @@ class _Example:
         return load_kernels().decode(embedding, grus, readout, states[None], targets, jnp.asarray(self.KNOWN))[0]
 
     def padded_loss(self, embedding: Array, grus: Grus, readout: Readout) -> Array:
-        values, offsets, ids = map(jnp.asarray, (self.texts.values, self.texts.offsets, self._ids))
-        texts = padded.gather(values, offsets, ids, self.LONGEST)
+        texts = padded.pad(self.texts, self._ids, self.LONGEST)
         (states,) = padded.encode(embedding, grus, [texts], "float32")
         targets = padded.PaddedTargets(jax.tree.map(lambda leaf: leaf[:, None], texts), jnp.array(START_MARKERS[:1]))
         return padded.decode(embedding, grus, readout, 0, states, targets, jnp.asarray(self.KNOWN), "float32").sum()

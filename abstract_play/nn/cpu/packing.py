@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from abstract_play.nn.capacity import Capacities, pad_to
-from abstract_play.nn.vocabulary import END, Lists
+from abstract_play.nn.vocabulary import Lists, TargetGroup
 from abstract_play.support.numba_cache import cached
 
 LANES = 8  # Enough for a matrix product at full rate, and few enough that one long text leaves little padding.
@@ -46,16 +46,6 @@ class PackedTargets(NamedTuple):
     targets: np.ndarray  # [R] The word that each row should predict.
     weights: np.ndarray  # [R] How many examples share the row; 0 for padding.
     groups: np.ndarray  # [R / CHUNK]
-
-
-class TargetGroup(NamedTuple):
-    """N texts for one decoder to write."""
-
-    gru: int
-    ids: np.ndarray  # [N]
-    starts: np.ndarray  # [N] Which of the group's start states each begins from.
-    markers: np.ndarray  # [N]
-    weights: np.ndarray  # [N]
 
 
 class _Packer:
@@ -197,11 +187,9 @@ def pack_targets(
     written = []
     chunk_groups: list[int] = []
     for number, group in enumerate(groups):
-        words, lengths = texts.join(group.ids), texts.lengths(group.ids)
-        ends = np.cumsum(lengths)
-        inputs = np.insert(words, ends - lengths, group.markers)
-        places = packer.write(group.gru, inputs, lengths + 1, number * starts + group.starts) - packer.start_rows
-        written.append((places, np.insert(words, ends, END), np.repeat(group.weights, lengths + 1)))
+        inputs, wanted, weights, lengths = group.forced(texts)
+        places = packer.write(group.gru, inputs, lengths, number * starts + group.starts) - packer.start_rows
+        written.append((places, wanted, weights))
         chunk_groups += [number] * (len(packer.grus) - len(chunk_groups))
     layout = packer.finish(capacities, "decoder", least_rows, least_words=1024)
     targets, weights = np.zeros_like(layout.parents), np.zeros(len(layout.parents), np.float32)
