@@ -97,6 +97,11 @@ class Config(ExploreSettings, SkillSettings):
         """With the padded kernel, the Q-learner's seeds share one update under `vmap`."""
         return self.agent_class().lockstep(self)
 
+    @property
+    def stacks_seeds(self) -> bool:
+        """The Q-learner does, and Go-Explore does not."""
+        return not self.explores
+
     def defaults(self) -> dict[str, Any]:
         """The preset's values, among the other defaults."""
         preset: dict[str, Any] = PRESETS[self.preset]

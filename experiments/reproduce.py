@@ -29,7 +29,7 @@ class Settings:
     out: Path = Path("reports")
     """The results go in a folder under this one that is named after the script."""
     jobs: int | None = None
-    """Runs at once: by default one for each core, or all of them on Slurm."""
+    """Jobs at once: by default one for each core or accelerator, or all of them on Slurm."""
     slurm: bool = False
     """Submit the runs to Slurm and wait for them."""
     sbatch: dict[str, str] = field(default_factory=dict)

@@ -62,6 +62,11 @@ class Training(Ppo, Settings):
 
         return None if jax.default_backend() == "cpu" else (self.ppo, self.max_moves)
 
+    @property
+    def stacks_seeds(self) -> bool:
+        """PPO does."""
+        return True
+
     def completed(self, stored: Self | None) -> Self:
         """Also refuses a Python without the emulator."""
         require_extra()

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -13,50 +14,76 @@ from typing import Any
 
 import cloudpickle
 
+from abstract_play.runs.devices import ON_DEMAND, Devices
 from abstract_play.runs.progress import Report
 from abstract_play.runs.runner import train_here
 from abstract_play.runs.settings import Settings
 from abstract_play.runs.stopping import deadline_after
 from abstract_play.support.errors import UserError, one_line
 from abstract_play.support.printing import prepare_program
-from abstract_play.support.workers import Child, usable_cores
+from abstract_play.support.workers import Child, limit_cores, usable_cores
 
-# Several processes share the cores, or an accelerator's memory.
-_SHARING = {"PJRT_NPROC": "1", "OMP_NUM_THREADS": "1", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+_SHARING = {"PJRT_NPROC": "1", "OMP_NUM_THREADS": "1"} | ON_DEMAND  # Several processes share the machine.
+_MOST_SEEDS = 16  # In one job. One thread reads the texts of them all.
+
+type Job = Sequence[Settings]  # The planned runs that one process trains.
+
+
+def seeds_together(planned: Sequence[Settings], least_jobs: int = 1) -> list[Job]:
+    """Jobs for accelerators, each of runs that differ only in their seed. It splits them to make `least_jobs`."""
+    alike: dict[Any, list[Settings]] = defaultdict(list)
+    for settings in planned:
+        alike[replace(settings, seed=0, out=None) if settings.stacks_seeds else settings.out].append(settings)
+    jobs: list[Job] = []
+    for runs in alike.values():
+        parts = min(len(runs), max(math.ceil(len(runs) / _MOST_SEEDS), least_jobs // len(alike)))
+        jobs += [runs[part::parts] for part in range(parts)]
+    return jobs
 
 
 def train_in_processes(
-    planned: Sequence[Settings],
-    jobs: int,
+    jobs: Sequence[Job],
+    at_once: int,
     signalled: Callable[[], bool],
     report: Report,
+    devices: Devices,
     deadline: float = math.inf,
     **environment: str,
 ) -> Iterator[tuple[Settings, str | None]]:
-    """Trains `jobs` runs at a time, and yields each as it ends, with the cause if it failed.
+    """Trains jobs `at_once`, and yields each run as its job ends, with the cause if it failed.
 
-    Each wave of `jobs` runs gets an equal share of the time to `deadline`. `report` gets the steps of all of them.
+    Each job gets an equal share of the cores, and the least busy of the `devices`. Each wave of jobs gets an equal
+    share of the time to `deadline`. `report` gets the steps of all of them.
     """
-    cores, now, waves = usable_cores(), time.monotonic(), math.ceil(len(planned) / jobs)
-    waiting = [(settings, now + (deadline - now) * (1 + n // jobs) / waves) for n, settings in enumerate(planned)]
-    started, running = list[TrainingProcess](), list[TrainingProcess]()
+    cores, now, waves = usable_cores(), time.monotonic(), math.ceil(len(jobs) / at_once)
+    waiting = [(job, now + (deadline - now) * (1 + n // at_once) / waves) for n, job in enumerate(jobs)]
+    started, running, share = list[TrainingProcess](), dict[TrainingProcess, int](), max(1, cores // at_once)
     try:
         while (waiting or running) and not signalled():
-            # Runs beyond one a core wait until one has compiled, and then find its programs in the cache.
+            # Jobs beyond one a core wait until one has compiled, and then find its programs in the cache.
             while waiting and len(running) < (
-                jobs if any(child.has_compiled for child in started) else min(jobs, cores)
+                at_once if any(child.has_compiled for child in started) else min(at_once, cores)
             ):
-                settings, its_deadline = waiting.pop(0)
-                workers = max(0, cores // jobs - 1) if settings.workers is None else settings.workers
-                running.append(TrainingProcess(replace(settings, workers=workers), its_deadline, **environment))
-                started.append(running[-1])
+                job, its_deadline = waiting.pop(0)
+                device = min(range(devices.number), key=list(running.values()).count, default=0)
+                workers = math.ceil((share - 1) / len(job))
+                job = [replace(run, workers=workers) if run.workers is None else run for run in job]
+                its_own = environment | devices.environment(device) | limit_cores(share)
+                started.append(TrainingProcess(job, its_deadline, **its_own))
+                running[started[-1]] = device
             time.sleep(0.1)
             for child in [child for child in running if not child.reader.is_alive()]:
-                running.remove(child)
-                yield child.settings, child.failure
-            report(sum(child.latest.get("env_steps", 0) for child in started), [child.latest for child in started])
+                del running[child]
+                yield from outcomes(child.job, child.failure)
+            steps = sum(child.latest.get("env_steps", 0) * len(child.job) for child in started)
+            report(steps, [child.latest for child in started])
     finally:
-        stop(running)
+        stop(list(running))
+
+
+def outcomes(job: Job, failure: str | None) -> Iterator[tuple[Settings, str | None]]:
+    """Each run of a job that has ended. Its failure is not held against a run that was finished by then."""
+    return ((settings, failure if settings.steps_left() else None) for settings in job)
 
 
 def stop(children: Sequence["TrainingProcess"]) -> None:
@@ -69,14 +96,14 @@ def stop(children: Sequence["TrainingProcess"]) -> None:
 
 
 class TrainingProcess(Child):
-    """Trains one planned run. `latest` has its newest counters, and the thread `reader` ends when it does."""
+    """Trains one job. `latest` has its newest counters, and the thread `reader` ends when it does."""
 
-    def __init__(self, settings: Settings, deadline: float = math.inf, **environment: str) -> None:
+    def __init__(self, job: Job, deadline: float = math.inf, **environment: str) -> None:
         sharing = {name: os.environ.get(name, value) for name, value in _SHARING.items()}
         super().__init__(_serve, **sharing, **environment, PYTHONPATH=os.pathsep.join(sys.path))
-        self.settings, self.was_stopped, self.latest = settings, False, dict[str, Any]()
+        self.job, self.was_stopped, self.latest = job, False, dict[str, Any]()
         # cloudpickle can send a loss or an agent that a script or a notebook defines.
-        self.post(cloudpickle.dumps((replace(settings, progress=False), deadline)))
+        self.post(cloudpickle.dumps(([replace(settings, progress=False) for settings in job], deadline)))
         self.reader = threading.Thread(target=self._read, daemon=True)
         self.reader.start()
 
@@ -105,9 +132,9 @@ def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent and Slurm end a run this way, and it then saves.
     prepare_program()
     os.dup2(2, 1)  # What a user's code prints should be seen.
-    settings, deadline = cloudpickle.loads(connection.recv())
+    job, deadline = cloudpickle.loads(connection.recv())
     try:
-        train_here([settings], min(deadline, deadline_after(settings.minutes, started)), connection.send)
+        train_here(job, min(deadline, deadline_after(job[0].minutes, started)), connection.send)
     except (UserError, OSError, MemoryError) as error:
         connection.send({"error": one_line(error)})
         sys.exit(1)

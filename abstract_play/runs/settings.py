@@ -78,6 +78,11 @@ class Settings:
         """Runs with equal keys can be stepped by one agent, as on an accelerator. None gives each its own process."""
         return None
 
+    @property
+    def stacks_seeds(self) -> bool:
+        """Whether `lockstep` has a key on an accelerator. A sweep asks this, as it must not open one itself."""
+        return False
+
     def prerequisites(self) -> Sequence["Settings"]:
         """Planned runs that must be finished before this one begins. Several runs may share one."""
         return ()

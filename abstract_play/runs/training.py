@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from abstract_play.runs.devices import Devices
 from abstract_play.runs.progress import progress
 from abstract_play.runs.runner import train_here
 from abstract_play.runs.scheduler import train_in_processes
@@ -27,7 +28,8 @@ def train(config: Settings) -> dict[str, Any]:
         jobs = math.ceil(len(unfinished) / math.ceil(len(unfinished) / (_MOST_A_CORE * usable_cores())))
         title, steps = f"{len(unfinished)} seeds", sum(settings.steps or 0 for settings in unfinished)
         with deferred_signals() as signalled, progress(title, steps, deadline, config.progress) as report:
-            ended = list(train_in_processes(unfinished, jobs, signalled, report, deadline, JAX_PLATFORMS="cpu"))
+            alone = [[settings] for settings in unfinished]
+            ended = list(train_in_processes(alone, jobs, signalled, report, Devices(), deadline, JAX_PLATFORMS="cpu"))
         for settings, failure in ended:
             if failure:
                 raise UserError(f"Seed {settings.seed} failed: {failure}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,9 +12,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from abstract_play.runs.devices import Devices, find_devices
 from abstract_play.runs.folder import RunFolder
 from abstract_play.runs.progress import progress
-from abstract_play.runs.scheduler import train_in_processes
+from abstract_play.runs.scheduler import Job, seeds_together, train_in_processes
 from abstract_play.runs.settings import Problem, Settings
 from abstract_play.runs.stopping import deferred_signals
 from abstract_play.studies.results import name_of
@@ -50,7 +52,8 @@ def sweep(
     """Trains each configuration in a folder under `out` that its settings name, so sweeps share their common runs.
 
     Args:
-        jobs: runs at once. By default one for each core, or all of them on Slurm.
+        jobs: jobs at once. By default one for each core, or for each accelerator, or all of them on Slurm. A job is
+            one run, or on an accelerator those that differ only in their seed.
         slurm: True, or submitit's Slurm parameters such as {"partition": "gpu"}, to submit the runs and wait for them.
     """
     if jobs is not None and jobs < 1:
@@ -58,8 +61,15 @@ def sweep(
     root, on_slurm = Path(out).expanduser().resolve(), slurm is not False
     planned = _plan(list(configs), root)
     waiting = [config for config in planned.values() if config.steps_left()]
-    jobs = min(jobs or (len(waiting) if on_slurm else usable_cores()), len(waiting))
-    say(_estimate(list(planned.values()), waiting, jobs))
+    options = slurm if isinstance(slurm, Mapping) else {}
+    devices = find_devices() if waiting and not on_slurm else Devices()
+    if devices.platform == "tpu" and (jobs or 0) > devices.number:
+        raise UserError(f"A TPU chip admits one process, so jobs may be at most {devices.number} here, not {jobs}.")
+    queue: list[Job] = [[config] for config in waiting]
+    if devices.number or _asks_for_a_gpu(options):
+        queue = seeds_together(waiting, least_jobs=1 if on_slurm else jobs or devices.number)
+    jobs = min(jobs or (len(queue) if on_slurm else devices.number or usable_cores()), len(queue))
+    say(_estimate(list(planned.values()), queue, jobs))
     failures: dict[Path, str] = {}
     if waiting:
         total, visible = sum(config.steps or 0 for config in waiting), waiting[0].progress
@@ -67,9 +77,9 @@ def sweep(
             if on_slurm:
                 from abstract_play.studies.slurm import train_on_slurm
 
-                ended = train_on_slurm(waiting, jobs, slurm if isinstance(slurm, Mapping) else {}, root, signalled)
+                ended = train_on_slurm(queue, jobs, options, root, signalled)
             else:
-                ended = train_in_processes(waiting, jobs, signalled, report)
+                ended = train_in_processes(queue, jobs, signalled, report, devices)
             for config, failure in ended:
                 say(f"{config.out}: {failure or ('stopped' if config.steps_left() else 'finished')}")
                 if failure:
@@ -77,6 +87,16 @@ def sweep(
                     if not config.folder.is_training():  # Then the run is another process's, and has not failed.
                         config.folder.note_failure(failure)
     return Outcome(list(planned), failures)
+
+
+def _asks_for_a_gpu(options: Mapping[str, Any]) -> bool:
+    """Whether Slurm's options have `gres` with a GPU, or one of `gpus`, `gpus-per-node` and their like."""
+    return any(
+        _asks_for_a_gpu(value)
+        if isinstance(value, Mapping)
+        else re.match(r"\W*(gpus|gres .*gpu)", f"{name} {value}", re.I)
+        for name, value in options.items()
+    )
 
 
 def _plan(configs: Sequence[Settings], root: Path) -> dict[Path, Settings]:
@@ -122,16 +142,16 @@ def _placed(config: Settings, problem: Problem, root: Path, is_ambiguous: bool) 
         yield from replace(config, seed=seed, seeds=1, out=folder.path).plan()
 
 
-def _estimate(planned: Sequence[Settings], waiting: Sequence[Settings], jobs: int) -> str:
-    if not waiting:
+def _estimate(planned: Sequence[Settings], queue: Sequence[Job], jobs: int) -> str:
+    if not queue:
         return f"All {len(planned)} runs are finished."
     summaries = [summary for config in planned if (summary := config.folder.summary())]
     steps, seconds = (sum(summary[name] for summary in summaries) for name in ("env_steps", "seconds"))
     speed = steps / seconds if seconds > 300 else _USUAL_STEPS_A_SECOND  # a short run is mostly start-up
-    lanes = [0.0] * jobs
-    for config in waiting:
-        lanes[lanes.index(min(lanes))] += _SECONDS_TO_START + config.steps_left() / speed
+    lanes, runs = [0.0] * jobs, sum(map(len, queue))
+    for job in queue:
+        lanes[lanes.index(min(lanes))] += _SECONDS_TO_START + max(config.steps_left() for config in job) / speed
     return (
-        f"{len(waiting)} of {len(planned)} runs to train, {jobs} at a time: "
+        f"{runs} of {len(planned)} runs to train{f' in {len(queue)} jobs' * (len(queue) < runs)}, {jobs} at a time: "
         f"about {timedelta(seconds=round(max(lanes)))} at {speed:.0f} steps a second each."
     )

@@ -26,6 +26,11 @@ def usable_cores() -> int:
     return joblib.cpu_count()
 
 
+def limit_cores(cores: int) -> dict[str, str]:
+    """The variable that keeps a child's `usable_cores` to this."""
+    return {"LOKY_MAX_CPU_COUNT": str(cores)}
+
+
 class Child:
     """A process that runs `serve`, a module's function, with the other end of `connection`.
 

@@ -80,15 +80,15 @@ def test_a_sweep_refuses_before_it_trains(tmp_path):
 def test_a_pre_empted_job_saves_and_its_requeued_copy_goes_on(tmp_path):
     (config,) = replace(TINY, steps=10**6, out=tmp_path, log_every=1).plan()
     job, folder = SlurmRun(), RunFolder(tmp_path)
-    thread = threading.Thread(target=job, args=(config,))
+    thread = threading.Thread(target=job, args=([config],))
     thread.start()
     while thread.is_alive() and not ((tmp_path / "metrics.jsonl").exists() and folder.records("metrics.jsonl")):
         time.sleep(0.05)
     os.kill(job._children[0].process.pid, signal.SIGUSR2)  # Slurm's notice may reach every process of the job
-    requeued = pickle.loads(pickle.dumps(job.checkpoint(config)))
+    requeued = pickle.loads(pickle.dumps(job.checkpoint([config])))
     thread.join()
     reached, episodes = folder.summary()["env_steps"], folder.records("episodes.jsonl")
-    assert requeued.args == (config,) and 0 < reached < config.steps
-    assert requeued.function(replace(config, steps=reached + 48)) is None
+    assert requeued.args == ([config],) and 0 < reached < config.steps
+    assert requeued.function([replace(config, steps=reached + 48)]) is None
     assert folder.summary()["env_steps"] == reached + 48
     assert folder.records("episodes.jsonl")[: len(episodes)] == episodes
