@@ -18,7 +18,7 @@ from abstract_play.dqn.transfer import load_source, transferred
 from abstract_play.dqn.update import Model, initial_state
 from abstract_play.games.env import TextGame
 from abstract_play.games.pool import GamePool
-from abstract_play.nn.cpu import choose_kernel
+from abstract_play.nn.cpu import choose_kernel, use_threads
 from abstract_play.runs.agent import Agent
 from abstract_play.runs.run import Run
 from abstract_play.support.errors import UserError
@@ -33,6 +33,8 @@ class TextAgent(Agent):
         self.config, self.run, self.pool = config, run, pool
         self.model, self.kernel = self.model_for(config), choose_kernel(config.kernel)
         self.score_greedy: float | None = None
+        if self.kernel == "packed":
+            use_threads(config.threads)
         is_exact = self.kernel == "packed" or (config.dtype == "tf32" and jax.default_backend() == "cpu")
         self.dtype = "float32" if is_exact else config.dtype
         if self.dtype != config.dtype and not run.folder.describes_a_run():

@@ -35,6 +35,7 @@ class Choices(NamedTuple):
     actions: Any  # [N, A] Indices into the commands.
     valid: Any  # [N, A] False for padding.
     skill: Any  # [N, Z]
+    pairs: Any  # [2, P] Where `valid` is true, followed by zeros. Only these are scored.
 
 
 class Batch(NamedTuple):
@@ -92,7 +93,13 @@ def example_batch(examples: Any, layout: Layout, skill_size: int, vector_size: i
 
     rows = examples.zeros((2,), skill_size)
     (states, _, skill), targets = rows.situations, PaddedTargets(words(2, 1), np.array([_COMMAND_MARKER]))  # type: ignore[arg-type]
-    choices = Choices((*[group(len(states))] * 3, group(2)), rows.action[:, None], np.ones((2, 1), bool), skill)
+    choices = Choices(
+        (*[group(len(states))] * 3, group(2)),
+        rows.action[:, None],
+        np.ones((2, 1), bool),
+        skill,
+        np.array([[0, 1], [0, 0]]),
+    )
     counts = np.ones(len(layout.terms), np.float32)
     return Batch(choices, rows.action, rows.reward, (targets,) * len(layout.terms), counts, np.uint32(1), targets)
 
@@ -139,7 +146,9 @@ def _choices(
     valid = np.arange(capacities.fit("actions", lengths.max(), 128 if is_gru else 32)) < lengths[:, None]
     actions = np.zeros(valid.shape, np.uint32)
     actions[valid] = places[3][len(taken) :]
-    return Choices(texts, actions, valid, situations.skill), places[3][: len(taken)]
+    pairs = np.zeros((2, capacities.fit("pairs", lengths.sum(), max(512, 16 * len(valid)))), np.uint32)
+    pairs[:, : lengths.sum()] = valid.nonzero()
+    return Choices(texts, actions, valid, situations.skill, pairs), places[3][: len(taken)]
 
 
 def _distinct(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -19,17 +19,19 @@ class _QHead(nn.Module):
     size: int
 
     @nn.compact
-    def __call__(
-        self, state: Array, skill: Array, commands: Array, actions: Array, valid: Array | bool = True
-    ) -> Array:
-        """Values [N, A] of `commands[actions]`, for `state` [N, H], `skill` [N, Z] and `commands` [U, H]."""
+    def __call__(self, state: Array, skill: Array, commands: Array, pairs: tuple[Array, ...] | None = None) -> Array:
+        """Values [P], from `state` [N, H], `skill` [N, Z] and `commands` [U, H].
+
+        `pairs` has each one's state, its command, and whether it is in use. Without it, they pair up row by row.
+        """
         context = jnp.concatenate([state, skill], axis=-1)
         split = context.shape[-1]
         kernel = self.param("kernel", nn.initializers.lecun_uniform(), (split + commands.shape[-1], self.size))
         bias = self.param("bias", nn.initializers.zeros, (self.size,))
-        from_actions = lookup(commands @ kernel[split:], actions, valid)
-        hidden = (context @ kernel[:split] + bias)[:, None] + from_actions
-        return nn.Dense(1, name="output")(nn.relu(hidden))[..., 0]
+        from_state, from_command = context @ kernel[:split] + bias, commands @ kernel[split:]
+        if pairs is not None:
+            from_state, from_command = lookup(from_state, pairs[0], pairs[2]), lookup(from_command, pairs[1], pairs[2])
+        return nn.Dense(1, name="output")(nn.relu(from_state + from_command))[..., 0]
 
 
 class QNetwork(nn.Module):
@@ -67,9 +69,13 @@ class QNetwork(nn.Module):
 
     def values(self, states: Array, commands: Array, choices: Choices) -> Array:
         """Q-values [N, A] from encoded states and commands, minus infinity for padding."""
-        values = self.q(states, choices.skill, commands, choices.actions, choices.valid)
-        return jnp.where(choices.valid, values, -jnp.inf)
+        (owners, places), is_used = choices.pairs, jnp.arange(choices.pairs.shape[1]) < choices.valid.sum()
+        values = self.q(
+            states, choices.skill, commands, (owners, jnp.asarray(choices.actions)[owners, places], is_used)
+        )
+        owners = jnp.where(is_used, owners, len(states))
+        return jnp.full(choices.valid.shape, -jnp.inf).at[owners, places].set(values, mode="drop")
 
     def value(self, state: Array, skill: Array, action: Array) -> Array:
         """The Q-value [N] of one encoded command [N, H] in each state."""
-        return self.q(state, skill, action, jnp.arange(len(state))[:, None])[:, 0]
+        return self.q(state, skill, action)

@@ -39,12 +39,14 @@ class NetworkSettings(GameSettings):
     kernel: Literal["auto", "packed", "padded", "pallas"] = "auto"
     """What runs the GRUs. auto is packed on a CPU, if that kernel passes its checks there, and otherwise padded.
     pallas needs an NVIDIA GPU from Hopper on. The mathematics is the same."""
+    threads: int | None = None
+    """Threads of an update on a CPU: by default one for each usable core, up to 8. Results do not depend on it."""
     log_every: int = 100
     """Updates between lines of metrics.jsonl. For explore, steps of all the environments."""
 
-    PER_CALL: ClassVar = GameSettings.PER_CALL | {"kernel"}
+    PER_CALL: ClassVar = GameSettings.PER_CALL | {"kernel", "threads"}
     RANGES: ClassVar = GameSettings.RANGES | dict.fromkeys(("embedding_size", "hidden_size"), (1, 8192))
-    RANGES |= {"num_envs": (1, 4096), "batch_size": (2, 2**16), "max_vocabulary": (16, math.inf)}
+    RANGES |= {"num_envs": (1, 4096), "batch_size": (2, 2**16), "max_vocabulary": (16, math.inf), "threads": (1, 16)}
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -27,7 +27,11 @@ def checked_source(given: Any) -> Labelled | None:
         return Labelled(given)
     folder = RunFolder(given)
     description, settings = folder.description(), folder.settings_of("skills")
-    fixed = {name: value for name, value in settings.items() if name not in {*Settings.PER_CALL, "kernel", "trace"}}
+    fixed = {
+        name: value
+        for name, value in settings.items()
+        if name not in {*Settings.PER_CALL, "kernel", "threads", "trace"}
+    }
     checksum = zlib.crc32(json.dumps([description["game_sha256"], fixed], sort_keys=True).encode())
     label = f"{description['game']}-{settings.get('preset')}-seed{settings.get('seed')}@{checksum:08x}"
     return Labelled(label).holding(folder.path.resolve())

@@ -56,7 +56,8 @@ def plain_batch():
 
         offered, size = padded(memory.action_lists, offers), len(drawn.action)
         texts = tuple(map(group, [*states.T, np.r_[drawn.action, offered.values.ravel()]]))
-        choices = Choices(texts, size + np.arange(offered.values.size).reshape(size, -1), offered.mask, skill)
+        actions = size + np.arange(offered.values.size).reshape(size, -1)
+        choices = Choices(texts, actions, offered.mask, skill, np.argwhere(offered.mask).T)
         command = PaddedTargets(padded(store.texts, drawn.action[:, None]), np.array([2]))
         next_state = PaddedTargets(padded(store.texts, drawn.next_state), np.array([3, 4, 5]))
         targets = tuple(next_state if term == "forward" else command for term in layout.terms)

@@ -19,7 +19,9 @@ from abstract_play.nn.vocabulary import START_MARKERS, Lists, TargetGroup
 from abstract_play.support.downloads import user_cache
 from abstract_play.support.errors import UserError
 from abstract_play.support.printing import say_once
+from abstract_play.support.workers import usable_cores
 
+_USUAL_THREADS = 8  # A batch of the usual size has too few strips for more.
 _TOLERANCE = 1e-4  # Of each array's largest entry. Rounding accounts for a hundredth of that.
 
 
@@ -48,11 +50,19 @@ def load_kernels() -> Any:
     return packed
 
 
+def use_threads(count: int | None = None) -> None:
+    """Sets how many threads the packed kernel uses in this process. Its results are the same with any number."""
+    from abstract_play.nn.cpu import team
+
+    team.use_threads(count or min(usable_cores(), _USUAL_THREADS))
+
+
 @cache
 def packed_kernel_fault() -> str | None:
     """Why the packed kernel cannot be built or trusted here, in one line. None if it can."""
     try:
         xla_abi.check()
+        use_threads()
         _compare_with_padded()
     except MemoryError:
         raise

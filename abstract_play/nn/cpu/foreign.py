@@ -1,5 +1,6 @@
 """Makes a function that Numba compiles an operation of a jitted program, which XLA calls without Python."""
 
+import ctypes
 import hashlib
 import mmap
 from collections.abc import Callable
@@ -10,19 +11,19 @@ from typing import Any
 
 import jax
 import jaxlib.version
-import llvmlite
+import llvmlite.binding
 import numba
 import numpy as np
 from numba import cfunc, typeof, types
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
-from abstract_play.nn.cpu import xla_abi
+from abstract_play.nn.cpu import team, xla_abi
+from abstract_play.nn.cpu.pointers import WORDS, compiled, on_the_stack, symbol, words_at
+from abstract_play.nn.cpu.team import OWN_WORDS
 from abstract_play.nn.cpu.vectors import PROCESSOR, array_at
 from abstract_play.nn.cpu.xla_abi import Buffer, Buffers, CallFrame, Metadata, MetadataExtension, Version
 from abstract_play.support.numba_cache import cached
-
-compiled = register_jitable(no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
 
 
 def _place(*fields: Any) -> int:
@@ -38,7 +39,6 @@ _METADATA_VERSION = _place(Metadata.version, Version.major)
 _BUFFER_DATA, _BUFFER_RANK, _BUFFER_SIZES = _place(Buffer.data), _place(Buffer.rank), _place(Buffer.dims)
 _VERSION = xla_abi.MINOR_VERSION << 32 | xla_abi.MAJOR_VERSION  # The two share a word.
 
-_WORDS = types.CPointer(types.int64)
 _HUGE_PAGE = 2**21
 _MADV_HUGEPAGE = getattr(mmap, "MADV_HUGEPAGE", 0)  # Only Linux has it.
 _madvise = types.ExternalFunction("madvise", types.intc(types.int64, types.int64, types.intc))
@@ -46,7 +46,7 @@ _TYPES_BY_NAME: dict[str, Any] = {}  # A cached function can close over a name, 
 
 
 def call(kernel: Callable, inputs: tuple, outputs: list, scratch: list) -> tuple:
-    """Runs `kernel(*inputs, *outputs, *scratch)` on a CPU, and returns the outputs.
+    """Runs `kernel(member, *inputs, *outputs, *scratch)` on a CPU, in each thread of the `team`. Returns the outputs.
 
     Inputs are arrays, and the others shapes, alone or in named tuples. Those become float32 arrays with any contents.
     `xla_abi.check` must have passed.
@@ -76,23 +76,42 @@ def _type_of(tree: tuple) -> str:
 def _register(kernel: Callable, inputs: str, outputs: str) -> tuple[str, Any]:
     """The name by which XLA knows the kernel, and its machine code, which this cache keeps alive."""
 
-    def handle(frame: Any) -> int:
-        if frame[_FRAME_EXTENSION]:
-            extension = _words_at(frame[_FRAME_EXTENSION])
-            if extension[_EXTENSION_TYPE] & 0xFFFFFFFF == xla_abi.ASKS_FOR_METADATA:
-                _words_at(extension[_EXTENSION_METADATA])[_METADATA_VERSION] = _VERSION
+    def handle(caller: Any) -> int:
+        """XLA calls this with its frame, which begins with its size. A helper calls it with its part in the job."""
+        member, is_from_xla = caller, caller[0] != 0
+        if is_from_xla:
+            if _answers_metadata(caller):
                 return 0
-        for index in range(frame[_FRAME_RESULT_COUNT]):
-            _use_huge_pages(_words_at(_words_at(frame[_FRAME_RESULTS])[index]))
-        kernel(*(_arrays(frame[_FRAME_ARGUMENTS], inputs) + _arrays(frame[_FRAME_RESULTS], outputs)))
+            member = on_the_stack(OWN_WORDS)
+            team.begin(member, caller, symbol(name)[0])
+        frame = team.frame_of(member)
+        kernel(member, *(_arrays(frame[_FRAME_ARGUMENTS], inputs) + _arrays(frame[_FRAME_RESULTS], outputs)))
+        if is_from_xla:
+            team.end(member)
         return 0
 
     # Numba's cache sees edits to this file alone, and mixes up what processes store under one name at the same time.
     digest = hashlib.sha256(repr((build_digest(), inputs, outputs)).encode()).hexdigest()
     name = handle.__qualname__ = f"{kernel.__name__}_{digest[:16]}"
-    handler = cached(cfunc, types.int64(_WORDS), _nrt=False)(handle)
+    own_address = ctypes.c_int64()
+    llvmlite.binding.add_symbol(name, ctypes.addressof(own_address))
+    handler = cached(cfunc, types.int64(WORDS), _nrt=False)(handle)
+    own_address.value = handler.address
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler.ctypes), platform="cpu")
-    return name, handler
+    return name, (handler, own_address)
+
+
+@compiled
+def _answers_metadata(frame: Any) -> bool:
+    """Declares the version if that is what XLA asks. Otherwise it prepares the results' memory."""
+    if frame[_FRAME_EXTENSION]:
+        extension = words_at(frame[_FRAME_EXTENSION])
+        if extension[_EXTENSION_TYPE] & 0xFFFFFFFF == xla_abi.ASKS_FOR_METADATA:
+            words_at(extension[_EXTENSION_METADATA])[_METADATA_VERSION] = _VERSION
+            return True
+    for index in range(frame[_FRAME_RESULT_COUNT]):
+        _use_huge_pages(words_at(words_at(frame[_FRAME_RESULTS])[index]))
+    return False
 
 
 @compiled
@@ -103,7 +122,7 @@ def _use_huge_pages(buffer: Any) -> None:
     """
     start, size = buffer[_BUFFER_DATA], 4
     for axis in range(buffer[_BUFFER_RANK]):
-        size *= _words_at(buffer[_BUFFER_SIZES])[axis]
+        size *= words_at(buffer[_BUFFER_SIZES])[axis]
     first, length = huge_pages_within(start, size)
     if _MADV_HUGEPAGE and length:
         _madvise(first, length, _MADV_HUGEPAGE)
@@ -116,20 +135,13 @@ def huge_pages_within(start: int, size: int) -> tuple[int, int]:
     return first, max(0, (start + size - first) // _HUGE_PAGE * _HUGE_PAGE)
 
 
-@intrinsic
-def _words_at(typing: Any, address: Any) -> Any:
-    return _WORDS(address), lambda context, builder, _, values: builder.inttoptr(
-        *values, context.get_value_type(_WORDS)
-    )
-
-
 @intrinsic(prefer_literal=True)
 def _arrays(typing: Any, buffers: Any, name: Any) -> Any:
     """A list of XLA's buffers as the tuple of arrays that has the type `name`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: list) -> Any:
         def word(address: Any, index: int) -> Any:
-            return builder.load(cgutils.gep(builder, builder.inttoptr(address, context.get_value_type(_WORDS)), index))
+            return builder.load(cgutils.gep(builder, builder.inttoptr(address, context.get_value_type(WORDS)), index))
 
         def take(kind: Any) -> Any:
             if isinstance(kind, types.BaseTuple):

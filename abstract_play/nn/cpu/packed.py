@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from abstract_play.nn.cpu import foreign, kernels
 from abstract_play.nn.cpu.packing import CHUNK, LANES, WORD_CHUNK, PackedBatch, PackedTargets, PackedTexts
+from abstract_play.nn.cpu.team import MOST_THREADS
 from abstract_play.nn.cpu.vectors import WIDTH
 from abstract_play.nn.gru import Grus, Readout
 
@@ -46,10 +47,15 @@ def _pad_grus(grus: Grus) -> Grus:
     return Grus._make(lax.collapse(_pad(part, 1, 3) if part.ndim == 4 else _pad(part, 2), -2) for part in by_gate)
 
 
+def _for_each_thread(*shapes: tuple[int, ...]) -> list[tuple[int, ...]]:
+    return [(MOST_THREADS, *shape) for shape in shapes]
+
+
 def _forward(embedding: Array, grus: Grus, starts: Array, layout: PackedBatch) -> _Saved:
     rows, size = len(layout.parents), starts.shape[1]
     outputs = [(len(starts) + rows, size), (rows, 4 * size)]
-    scratch = [(len(layout.words), 3 * size), (WORD_CHUNK, embedding.shape[1]), (LANES, size), (LANES, 3 * size)]
+    own = _for_each_thread((WORD_CHUNK, embedding.shape[1]), (LANES, size), (LANES, 3 * size))
+    scratch = [(len(layout.words), 3 * size), *own]
     results = foreign.call(kernels.grus_forward, (embedding, grus, starts, layout), outputs, scratch)
     return _Saved(embedding, grus, layout, *results)
 
@@ -57,13 +63,19 @@ def _forward(embedding: Array, grus: Grus, starts: Array, layout: PackedBatch) -
 def _backward(saved: _Saved, d_given: Array, rows: Array, scales: Array) -> tuple[Array, Grus, Array]:
     """The gradients of `_forward`'s inputs, from those of its states' `rows` [K]: `d_given` [K, H] by `scales`."""
     embedding, grus, layout, states, gates = saved
-    size = states.shape[1]
-    inputs = d_given, rows, scales, embedding, grus.input_kernel.mT, grus.hidden_kernel.mT, states, gates, layout
-    outputs = [states.shape, embedding.shape, Grus._make(weights.shape for weights in grus)]
-    scratch = [(len(layout.words), 3 * size), (WORD_CHUNK, embedding.shape[1])]
-    scratch += [(CHUNK, size), (CHUNK, 3 * size), (LANES, size)]
-    d_states, d_embedding, d_grus = foreign.call(kernels.grus_backward, inputs, outputs, scratch)
-    return d_embedding, d_grus, d_states[: len(states) - len(gates)]
+    (count, width, _), size, words, strips = (
+        grus.input_kernel.shape,
+        states.shape[1],
+        len(layout.words),
+        len(layout.strips),
+    )
+    inputs = d_given, rows, scales, embedding, grus.input_kernel, grus.hidden_kernel, states, gates, layout
+    outputs = [(len(states) - len(gates), size), embedding.shape, Grus._make(weights.shape for weights in grus)]
+    scratch = [(count, 3 * size, width), (count, 3 * size, size), (len(gates), size), (len(gates), 3 * size)]
+    scratch += [(strips, words), (strips, size, 3 * size), (strips, 3 * size), (words, 3 * size), (words, width)]
+    scratch += _for_each_thread((WORD_CHUNK, width), (CHUNK, size), (CHUNK, 3 * size), (LANES, size))
+    d_starts, d_embedding, d_grus = foreign.call(kernels.grus_backward, inputs, outputs, scratch)
+    return d_embedding, d_grus, d_starts
 
 
 @jax.custom_vjp
@@ -99,7 +111,9 @@ def _cross_entropy_forward(
     saved = _forward(embedding, grus, starts.reshape(-1, size), layout)
     inputs = kernel, bias, saved.states, known, targets
     outputs = [(groups,), (len(layout.parents), size), (groups, words, size), (groups, words)]
-    losses, *gradients = foreign.call(kernels.score_words, inputs, outputs, [(words, WIDTH), (size, WIDTH), (2, WIDTH)])
+    pieces, own = len(targets.pieces), _for_each_thread((words, WIDTH), (size, WIDTH), (2, WIDTH))
+    scratch = [(pieces,), (pieces, words, size), (pieces, words), *own]
+    losses, *gradients = foreign.call(kernels.score_words, inputs, outputs, scratch)
     group_grus = jnp.zeros(groups, jnp.uint32).at[targets.groups].max(layout.grus)
     return losses, (saved, *gradients, jax.nn.one_hot(group_grus, decoders, dtype=jnp.float32), targets.groups)
 

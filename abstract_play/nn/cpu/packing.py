@@ -1,11 +1,13 @@
 """Packs texts on the host, so that a CPU does no GRU step twice and next to none on padding.
 
 A packed batch is a list of rows. Each row is one GRU step: it names a word and the row that holds the state before it.
-The first rows hold start states. The rest are computed LANES at a time, in chunks that each belong to one GRU. Arrays
-have a fixed capacity and the number of chunks in use is data, so one compiled program serves batches of every size.
+The first rows hold start states. The rest are computed LANES at a time, in strips that each belong to one GRU and need
+no other strip, so that threads can share them out. Arrays have a fixed capacity and the number of rows in use is data,
+so one compiled program serves batches of every size.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,9 @@ from abstract_play.support.numba_cache import cached
 LANES = 8  # Enough for a matrix product at full rate, and few enough that one long text leaves little padding.
 CHUNK = 32  # Rows whose weight gradients are one product.
 WORD_CHUNK = 32
+# Strips and pieces have sums of their own, which cost about as much as 30 rows. These bound their number.
+_STRIPS_A_GROUP, _LEAST_STRIP_STEPS = 6, 32
+_PIECES, _LEAST_PIECE_CHUNKS = 12, 8
 
 
 class PackedBatch(NamedTuple):
@@ -27,6 +32,8 @@ class PackedBatch(NamedTuple):
     inputs: np.ndarray  # [R] An index into `words`.
     grus: np.ndarray  # [R / CHUNK] The GRU of each chunk.
     chunks: np.ndarray  # [] Chunks in use.
+    strips: np.ndarray  # [T, 2] Where the rows of each begin and end, in whole chunks. The longest comes first.
+    strip_count: np.ndarray  # []
     words: np.ndarray  # [W] Each GRU's distinct words, so that each is projected once.
     word_grus: np.ndarray  # [W / WORD_CHUNK]
     word_chunks: np.ndarray  # []
@@ -46,6 +53,8 @@ class PackedTargets(NamedTuple):
     targets: np.ndarray  # [R] The word that each row should predict.
     weights: np.ndarray  # [R] How many examples share the row; 0 for padding.
     groups: np.ndarray  # [R / CHUNK]
+    pieces: np.ndarray  # [P, 2] Like strips, for the softmax, whose rows can be cut anywhere within a group.
+    piece_count: np.ndarray  # []
 
 
 class _Packer:
@@ -56,6 +65,7 @@ class _Packer:
         self.parents: list[np.ndarray] = []
         self.inputs: list[np.ndarray] = []
         self.grus: list[int] = []
+        self.strips: list[tuple[int, int]] = []
         self.words: list[np.ndarray] = []
         self.word_grus: list[int] = []
 
@@ -69,15 +79,19 @@ class _Packer:
         if starts is None:
             starts, links = np.zeros_like(lengths), np.full((2, len(words) + 1), -1)
             _share_prefixes(words, ends, _longest_first(lengths), strands, owners, *links)
-        rows, parents = np.zeros((2, len(words)), int)
         # A strand is shorter than the one that it branches from, so this order also puts it after that one.
-        lanes, order = np.arange(first, first + LANES), _longest_first(strands)
-        _fill_lanes(ends, lengths, strands, order, owners, starts.astype(int), lanes, rows, parents)
-        rows = rows[owners]
+        homes, places, parents = np.zeros((3, len(words)), int)
+        steps, order = np.zeros((_STRIPS_A_GROUP, LANES), int), _longest_first(strands)
+        _fill_lanes(ends, lengths, strands, order, owners, homes, places, parents, steps, np.zeros(len(steps), int))
+        sizes = -(-steps.max(axis=1) * LANES // CHUNK) * CHUNK
+        lows = first - self.start_rows + sizes.cumsum() - sizes
+        self.strips += [(low, low + size) for low, size in zip(lows.tolist(), sizes.tolist(), strict=True) if size]
+        rows = (self.start_rows + lows[homes] + places)[owners]
 
-        chunks, is_read = (int(rows.max(initial=first - 1)) - first) // CHUNK + 1, np.bincount(words) > 0
+        chunks, is_read = int(sizes.sum()) // CHUNK, np.bincount(words) > 0
         row_parents, row_inputs = np.zeros((2, chunks * CHUNK), np.uint32)
-        row_parents[rows - first] = parents[owners]
+        row_parents[rows - first] = np.concatenate([rows, starts[::-1]])[parents[owners]]
+        row_inputs[:] = len(self.word_grus) * WORD_CHUNK
         row_inputs[rows - first] = is_read.cumsum()[words] + (len(self.word_grus) * WORD_CHUNK - 1)
         (distinct,) = is_read.nonzero()
         word_chunks = -(-len(distinct) // WORD_CHUNK)
@@ -88,7 +102,7 @@ class _Packer:
         self.word_grus += [gru] * word_chunks
         return rows
 
-    def finish(self, capacities: Capacities, name: str, least_rows: int, least_words: int) -> PackedBatch:
+    def finish(self, groups: int, capacities: Capacities, name: str, least_rows: int, least_words: int) -> PackedBatch:
         rows = capacities.fit(f"{name}_rows", len(self.grus) * CHUNK, max(least_rows, CHUNK))
         words = capacities.fit(f"{name}_words", len(self.word_grus) * WORD_CHUNK, least_words)
         return PackedBatch(
@@ -96,10 +110,17 @@ class _Packer:
             inputs=pad_to(np.concatenate(self.inputs), rows),
             grus=pad_to(self.grus, rows // CHUNK),
             chunks=np.array(len(self.grus), np.uint32),
+            strips=_spans(self.strips, groups * _STRIPS_A_GROUP),
+            strip_count=np.array(len(self.strips), np.uint32),
             words=pad_to(np.concatenate(self.words), words),
             word_grus=pad_to(self.word_grus, words // WORD_CHUNK),
             word_chunks=np.array(len(self.word_grus), np.uint32),
         )
+
+
+def _spans(spans: list[tuple[int, int]], room: int) -> np.ndarray:
+    """Threads take them in this order, and end together more nearly if the short ones come last."""
+    return np.array(sorted(spans, key=lambda span: span[0] - span[1]) + [(0, 0)] * (room - len(spans)), np.int32)
 
 
 def _longest_first(lengths: np.ndarray) -> np.ndarray:
@@ -141,23 +162,42 @@ def _fill_lanes(
     strands: np.ndarray,
     order: np.ndarray,
     owners: np.ndarray,
-    starts: np.ndarray,
-    lanes: np.ndarray,
-    rows: np.ndarray,
+    homes: np.ndarray,
+    places: np.ndarray,
     parents: np.ndarray,
+    steps: np.ndarray,
+    heights: np.ndarray,
 ) -> None:
-    """Puts each strand down the emptiest lane, a step after its parent at the earliest. `lanes` are their free rows."""
-    first = lanes[0]
+    """Puts each strand down the emptiest lane of a strip, a step after its parent at the earliest.
+
+    A branch joins its parent's strip. Another strand takes the first strip with room under its height, or opens one if
+    enough words are left to fill it. Each owned word gets its strip in `homes`, its row there in `places`, and the word
+    before it in `parents`, or for a first word ~text. `steps` [strips, LANES] end as the lengths of the lanes.
+    """
+    left = 0
     for text in order:
-        lane, begin = 0, ends[text] - strands[text]
-        for other in range(LANES):
-            lane = other if lanes[other] < lanes[lane] else lane
-        parent = rows[owners[begin - 1]] if strands[text] < lengths[text] else starts[text]
+        left += strands[text]
+    usual = left // (LANES * len(heights)) + 1
+    for text in order:
+        begin, is_branch, lane = ends[text] - strands[text], strands[text] < lengths[text], 0
+        parent = owners[begin - 1] if is_branch else ~text
+        strip = homes[parent] if is_branch else 0
+        while True:
+            if not heights[strip]:
+                heights[strip] = max(strands[text], usual, _LEAST_STRIP_STEPS)
+            for other in range(LANES):
+                lane = other if steps[strip, other] < steps[strip, lane] else lane
+            if is_branch or steps[strip, lane] + strands[text] <= heights[strip] or strip + 1 == len(heights):
+                break
+            if not heights[strip + 1] and left < LANES * max(strands[text], _LEAST_STRIP_STEPS // 2):
+                break
+            strip += 1
+        if is_branch and strands[text] and steps[strip, lane] <= places[parent] // LANES:
+            steps[strip, lane] = places[parent] // LANES + 1
         for word in range(begin, ends[text]):
-            while (lanes[lane] - first) // LANES <= (parent - first) // LANES:
-                lanes[lane] += LANES
-            rows[word], parents[word], parent = lanes[lane], parent, lanes[lane]
-            lanes[lane] += LANES
+            homes[word], places[word], parents[word], parent = strip, steps[strip, lane] * LANES + lane, parent, word
+            steps[strip, lane] += 1
+        left -= strands[text]
 
 
 def pack_texts(
@@ -173,7 +213,7 @@ def pack_texts(
         lengths = texts.lengths(ids)
         rows = packer.write(gru, texts.join(ids), lengths)
         last_rows.append(np.where(lengths, np.append(rows, 0)[lengths.cumsum() - 1], 0).astype(np.uint32))
-    return packer.finish(capacities, "encoder", least_rows, least_words=2048), last_rows
+    return packer.finish(len(groups), capacities, "encoder", least_rows, least_words=2048), last_rows
 
 
 def pack_targets(
@@ -191,8 +231,12 @@ def pack_targets(
         places = packer.write(group.gru, inputs, lengths, number * starts + group.starts) - packer.start_rows
         written.append((places, wanted, weights))
         chunk_groups += [number] * (len(packer.grus) - len(chunk_groups))
-    layout = packer.finish(capacities, "decoder", least_rows, least_words=1024)
+    layout = packer.finish(len(groups), capacities, "decoder", least_rows, least_words=1024)
     targets, weights = np.zeros_like(layout.parents), np.zeros(len(layout.parents), np.float32)
     for places, group_targets, group_weights in written:
         targets[places], weights[places] = group_targets, group_weights
-    return PackedTargets(layout, targets, weights, pad_to(chunk_groups, len(layout.grus)))
+    size, pieces = max(-(-len(chunk_groups) // _PIECES), _LEAST_PIECE_CHUNKS) * CHUNK, []
+    for low, high in pairwise([0, *(np.bincount(chunk_groups).cumsum() * CHUNK).tolist()]):
+        pieces += pairwise([*range(low, high, size), high])
+    cut = _spans(pieces, _PIECES + len(groups)), np.array(len(pieces), np.uint32)
+    return PackedTargets(layout, targets, weights, pad_to(chunk_groups, len(layout.grus)), *cut)

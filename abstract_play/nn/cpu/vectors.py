@@ -1,4 +1,4 @@
-"""A vector of floats for Numba, which lives in the processor's registers, and a matrix product made of it.
+"""A vector of floats for Numba, which lives in the processor's registers.
 
 In compiled code, `vectors(array)` has a `Vector` for every WIDTH floats of its last axis. Vectors have + - * / among
 themselves and with numbers. The intrinsics exist only in compiled code.
@@ -21,8 +21,8 @@ PROCESSOR = cpu_target.target_context.codegen().magic_tuple()  # Its system, mod
 ROWS, WIDTH = (8, 32) if "+avx512f" in PROCESSOR[2] else (4, 16)
 
 type Vector = Any
-_FLOATS, _BITS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
-_MAY_FUSE = ["contract"]  # a multiplication with an addition
+FLOATS, _BITS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
+MAY_FUSE = ["contract"]  # a multiplication with an addition
 
 
 class _VectorType(types.Type):
@@ -30,24 +30,27 @@ class _VectorType(types.Type):
         return Conversion.safe if isinstance(other, types.Number) else None
 
 
-_VECTOR = _VectorType("Vector")
-register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+VECTOR = _VectorType("Vector")
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
+
+
+def repeat(builder: Any, number: Any) -> Vector:
+    """For intrinsics: a vector with the float32 `number` in every lane."""
+    first = builder.insert_element(FLOATS(None), number, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, _BITS(None))
 
 
 @lower_cast(types.Number, _VectorType)
-def _repeat(context: Any, builder: Any, kind: Any, _: Any, number: Any) -> Vector:
-    first = builder.insert_element(
-        _FLOATS(None), context.cast(builder, number, kind, types.float32), cgutils.int32_t(0)
-    )
-    return builder.shuffle_vector(first, first, _BITS(None))
+def _from_number(context: Any, builder: Any, kind: Any, _: Any, number: Any) -> Vector:
+    return repeat(builder, context.cast(builder, number, kind, types.float32))
 
 
 def _define_operator(function: Callable, instruction: str) -> None:
     def signature(left: Any, right: Any) -> Any:
-        return _VECTOR(_VECTOR, _VECTOR) if _VECTOR in (left, right) else None
+        return VECTOR(VECTOR, VECTOR) if VECTOR in (left, right) else None
 
     def emit(context: Any, builder: Any, signature: Any, arguments: list) -> Vector:
-        return getattr(builder, instruction)(*arguments, flags=_MAY_FUSE)
+        return getattr(builder, instruction)(*arguments, flags=MAY_FUSE)
 
     type_callable(function)(lambda context: signature)
     lower_builtin(function, _VectorType, _VectorType)(emit)
@@ -60,7 +63,7 @@ _define_operator(operator.truediv, "fdiv")
 
 
 def _constant(value: float) -> Vector:
-    return _FLOATS([value] * WIDTH)
+    return FLOATS([value] * WIDTH)
 
 
 def _larger(builder: Any, value: Vector, least: Vector) -> Vector:
@@ -70,13 +73,13 @@ def _larger(builder: Any, value: Vector, least: Vector) -> Vector:
 @intrinsic
 def repeated(typing: Any, number: Any) -> Any:
     """A vector with `number` in every lane."""
-    return _VECTOR(_VECTOR), lambda context, builder, signature, arguments: arguments[0]
+    return VECTOR(VECTOR), lambda context, builder, signature, arguments: arguments[0]
 
 
 @intrinsic
 def maximum(typing: Any, left: Any, right: Any) -> Any:
     """The larger of two vectors, lane by lane."""
-    return _VECTOR(_VECTOR, _VECTOR), lambda context, builder, signature, arguments: _larger(builder, *arguments)
+    return VECTOR(VECTOR, VECTOR), lambda context, builder, signature, arguments: _larger(builder, *arguments)
 
 
 @intrinsic
@@ -84,11 +87,11 @@ def total(typing: Any, vector: Any) -> Any:
     """The sum of a vector's lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: list) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _FLOATS])
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), FLOATS])
         reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{WIDTH}f32")
         return builder.call(reduce, [ir.FloatType()(0), *arguments], fastmath=["reassoc"])
 
-    return types.float32(_VECTOR), emit
+    return types.float32(VECTOR), emit
 
 
 @intrinsic
@@ -97,7 +100,7 @@ def exp(typing: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: list) -> Vector:
         def multiply_add(left: Vector, right: Vector, addend: Vector) -> Vector:
-            return builder.fadd(builder.fmul(left, right, flags=_MAY_FUSE), addend, flags=_MAY_FUSE)
+            return builder.fadd(builder.fmul(left, right, flags=MAY_FUSE), addend, flags=MAY_FUSE)
 
         rest = builder.fneg(
             _larger(builder, builder.fneg(_larger(builder, arguments[0], _constant(-87))), _constant(-87))
@@ -105,7 +108,7 @@ def exp(typing: Any, vector: Any) -> Any:
         # Floats of this size are whole numbers, so the sum is rounded, and its last bits are the exponent of 2^n.
         rounding = _constant(1.5 * 2**23 + 127)
         rounded = multiply_add(rest, _constant(1 / math.log(2)), rounding)
-        power = builder.bitcast(builder.shl(builder.bitcast(rounded, _BITS), _BITS([23] * WIDTH)), _FLOATS)
+        power = builder.bitcast(builder.shl(builder.bitcast(rounded, _BITS), _BITS([23] * WIDTH)), FLOATS)
         coarse = round(math.log(2) * 512) / 512  # so few bits that its product with n is exact
         for part in (coarse, math.log(2) - coarse):
             rest = multiply_add(builder.fsub(rounded, rounding), _constant(-part), rest)
@@ -114,7 +117,7 @@ def exp(typing: Any, vector: Any) -> Any:
             series = multiply_add(series, rest, _constant(1 / math.factorial(degree)))
         return builder.fmul(series, power)
 
-    return _VECTOR(_VECTOR), emit
+    return VECTOR(VECTOR), emit
 
 
 def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: list) -> Any:
@@ -131,7 +134,7 @@ def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: list) -
 @intrinsic
 def vectors(typing: Any, floats: Any) -> Any:
     """A view of a contiguous array of float32, whose last axis is a multiple of WIDTH."""
-    kind = types.Array(_VECTOR, floats.ndim, "C", aligned=False)
+    kind = types.Array(VECTOR, floats.ndim, "C", aligned=False)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: list) -> Any:
         array = context.make_array(floats)(context, builder, *arguments)
@@ -140,42 +143,3 @@ def vectors(typing: Any, floats: Any) -> Any:
         return array_at(context, builder, kind, address, [*shape, builder.udiv(last, last.type(WIDTH))])
 
     return (kind(floats), emit) if floats.dtype == types.float32 and floats.layout == "C" else None
-
-
-def _product(adds: bool) -> Any:
-    @intrinsic
-    def product(typing: Any, out: Any, left: Any, right: Any) -> Any:
-        """Of floats `left` [M, K] and vectors `right` [K, N], in vectors `out` [M, N]. M is a multiple of ROWS."""
-
-        def emit(context: Any, builder: Any, signature: Any, arguments: list) -> None:
-            pairs = zip(signature.args, arguments, strict=True)
-            arrays = [context.make_array(kind)(context, builder, value) for kind, value in pairs]
-
-            def at(which: int, *index: Any) -> Any:
-                return cgutils.get_item_pointer(context, builder, signature.args[which], arrays[which], index)
-
-            height, width = cgutils.unpack_tuple(builder, arrays[0].shape)
-            sums = [cgutils.alloca_once(builder, _FLOATS) for _ in range(ROWS)]
-            with (
-                cgutils.for_range_slice(builder, height.type(0), height, height.type(ROWS)) as (first, _),
-                cgutils.for_range(builder, width) as column,
-            ):
-                rows = [builder.add(first, first.type(row)) for row in range(ROWS)]
-                for totals in sums:
-                    builder.store(_FLOATS(None), totals)
-                with cgutils.for_range(builder, builder.extract_value(arrays[2].shape, 0)) as step:
-                    vector = builder.load(at(2, step.index, column.index), align=4)
-                    for row, totals in zip(rows, sums, strict=True):
-                        factor = _repeat(context, builder, left.dtype, _VECTOR, builder.load(at(1, row, step.index)))
-                        term = builder.fmul(factor, vector, flags=_MAY_FUSE)
-                        builder.store(builder.fadd(builder.load(totals), term, flags=_MAY_FUSE), totals)
-                for row, totals in zip(rows, sums, strict=True):
-                    place, value = at(0, row, column.index), builder.load(totals)
-                    builder.store(builder.fadd(builder.load(place, align=4), value) if adds else value, place, align=4)
-
-        return (types.none(out, left, right), emit) if out.dtype == right.dtype == _VECTOR else None
-
-    return product
-
-
-set_product, add_product = _product(adds=False), _product(adds=True)
