@@ -8,12 +8,13 @@ import jax
 import numpy as np
 
 _CPU_OPTIONS: dict[str, Any] = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # It splits tiny loops between threads.
+    # One splits tiny loops between threads, and the other writes out what a sum is about to add up.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
     # The products take microseconds each, which is less than it takes to wake another thread.
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_prefer_vector_width": 512,
-    # YNNPACK has the fastest sums, but Eigen has the fastest products at these sizes.
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE",
+    # Eigen's products and YNNPACK's sums round differently with the number of cores. YNNPACK's products do not.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
@@ -31,12 +32,15 @@ def adam_step(
 ) -> tuple[LearnerState, Array]:
     """One step of Adam on the gradient, clipped to `max_norm`. Also returns its norm before that."""
     with jax.named_scope("optimiser"):
-        optimiser = optax.chain(optax.clip_by_global_norm(max_norm), optax.adam(learning_rate, eps=epsilon))
+        # `optax.clip_by_global_norm` divides each entry, which XLA does in a pass of its own.
+        norm = jnp.sqrt(sum(jnp.vdot(leaf, leaf) for leaf in jax.tree.leaves(gradient)))
+        clip: Any = max_norm / jnp.maximum(norm, max_norm)
+        optimiser = optax.chain(optax.scale(clip), optax.adam(learning_rate, eps=epsilon))
         moments = optax.tree.set(optimiser.init(state.params), count=state.count, mu=state.mean, nu=state.square)
         changes, moments = optimiser.update(gradient, moments)
         params: Any = optax.apply_updates(state.params, changes)
     mean, square, count = (optax.tree.get(moments, name) for name in ("mu", "nu", "count"))
-    return LearnerState(params, mean, square, count), optax.tree.norm(gradient)
+    return LearnerState(params, mean, square, count), norm
 
 
 def stacked(trees: Sequence[Any]) -> Any:

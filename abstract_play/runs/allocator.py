@@ -5,8 +5,8 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4  # From glibc's malloc.h.
-_KEEP = {_TRIM_THRESHOLD: 2**30, _TOP_PAD: 2**26, _MMAP_MAX: 0}
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -2, -3, -4, -8  # From glibc's malloc.h.
+_KEEP = {_TRIM_THRESHOLD: 2**30, _TOP_PAD: 2**26, _MMAP_MAX: 0, _ARENA_MAX: 1}
 # glibc has no way to read these. They are its defaults, with the thresholds at which its own tuning settles.
 _USUAL = {_TRIM_THRESHOLD: 2**26, _TOP_PAD: 2**17, _MMAP_THRESHOLD: 2**25, _MMAP_MAX: 2**16}
 
@@ -15,7 +15,9 @@ _USUAL = {_TRIM_THRESHOLD: 2**26, _TOP_PAD: 2**17, _MMAP_THRESHOLD: 2**25, _MMAP
 def reuse_freed_memory() -> Iterator[None]:
     """Makes glibc keep freed blocks during this block.
 
-    XLA allocates scratch space anew for each call, and the page faults would take nearly as long as the update.
+    XLA allocates scratch space anew for each call, and the page faults would take nearly as long as the update. Only the
+    main arena can keep a block above 64 MB. Threads that start from here on use it, for good, so enter this before JAX
+    starts its own.
     """
     if platform.libc_ver()[0] != "glibc":
         yield

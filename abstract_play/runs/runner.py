@@ -36,11 +36,11 @@ def train_here(planned: Sequence[Settings], deadline: float, watch: Watcher | No
         if time.monotonic() > deadline:
             return
         with ExitStack() as signals, ExitStack() as cleanup:
+            cleanup.enter_context(reuse_freed_memory())
             sessions = [_Session(settings, Run(settings.folder, deadline, len(batch)), cleanup) for settings in batch]
             from abstract_play.runs.compile_cache import compile_cache  # JAX loads only now, while the workers start.
 
             cleanup.enter_context(compile_cache(batch[0].compile_cache))
-            cleanup.enter_context(reuse_freed_memory())
             for session in sessions:
                 if not has_checkpoint(session.run.folder):
                     session.agent.init()

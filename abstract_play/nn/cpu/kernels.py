@@ -241,7 +241,7 @@ def score_words(
     wanted: PackedTargets,
     losses: Floats,
     d_rows: Floats,
-    d_kernel: Floats,
+    d_kernel: Floats,  # [V groups, H]
     d_bias: Floats,
     piece_losses: Floats,
     d_piece_kernels: Floats,
@@ -266,7 +266,7 @@ def score_words(
         for first in range(wanted.pieces[piece, 0], wanted.pieces[piece, 1], WIDTH):
             hidden, d_hidden = states[start_rows + first :][:WIDTH], vectors(d_rows)[first : first + WIDTH]
             transpose(columns, hidden)
-            set_product(logit[:rounded_count], kernel[gru], vectors(columns))
+            set_product(logit[:rounded_count], kernel[:, gru], vectors(columns))
             for word in range(count):
                 logit[word, 0] = logit[word, 0] + bias[word, gru]
 
@@ -278,22 +278,22 @@ def score_words(
             clear(d_hidden, 0, WIDTH)
             for word in range(0, rounded_count, _WORD_TILE):
                 end = word + _WORD_TILE if word + _WORD_TILE < rounded_count else rounded_count
-                add_product(d_hidden, logits[word:end].T, vectors(kernel)[gru, word:end])
+                add_product(d_hidden, logits[word:end].T, vectors(kernel)[word:end, gru])
                 add_product(d_words[word:end], logits[word:end], vectors(hidden))
 
-    tiles = d_kernel.shape[1] // _WORD_TILE
-    while takes_task(member, len(losses) * tiles):
-        task = member[TASK]
-        group, first = task // tiles, task % tiles * _WORD_TILE
-        clear(vectors(d_kernel)[group], first, first + _WORD_TILE)
+    groups, d_rows_of_words = len(losses), vectors(d_kernel)
+    while takes_task(member, len(kernel) // _WORD_TILE):
+        first = member[TASK] * _WORD_TILE
+        clear(d_rows_of_words, first * groups, (first + _WORD_TILE) * groups)
         if first == 0:
-            losses[group] = 0
-            clear(vectors(d_bias), group, group + 1)
+            clear(vectors(d_bias), 0, groups)
+            for group in range(groups):
+                losses[group] = 0
         for piece in range(pieces):
-            if wanted.groups[wanted.pieces[piece, 0] // CHUNK] == group:
-                for word in range(first, first + _WORD_TILE):
-                    if word < count:
-                        add_row(vectors(d_kernel)[group], word, vectors(d_piece_kernels)[piece], word)
-                if first == 0:
-                    losses[group] += piece_losses[piece]
-                    add_row(vectors(d_bias), group, vectors(d_piece_biases), piece)
+            group = wanted.groups[wanted.pieces[piece, 0] // CHUNK]
+            for word in range(first, first + _WORD_TILE):
+                if word < count:
+                    add_row(d_rows_of_words, word * groups + group, vectors(d_piece_kernels)[piece], word)
+            if first == 0:
+                losses[group] += piece_losses[piece]
+                add_row(vectors(d_bias), group, vectors(d_piece_biases), piece)

@@ -33,7 +33,7 @@ def decode(
     embedding: Array, grus: Grus, readout: Readout, starts: Array, targets: PackedTargets, known: Array
 ) -> Array:
     """Each group's negative log-likelihood, summed over its texts, from `starts` [groups, N, H]."""
-    weights = _pad(embedding, 1), _pad_grus(grus), _pad(readout.kernel, 2).swapaxes(0, 1), readout.bias
+    weights = _pad(embedding, 1), _pad_grus(grus), _pad(readout.kernel, 2), readout.bias
     return _cross_entropy(*weights, _pad(starts, 2), targets, jnp.uint32(known))
 
 
@@ -100,17 +100,17 @@ _states_at.defvjp(_states_at_forward, _states_at_backward)
 def _cross_entropy(
     embedding: Array, grus: Grus, kernel: Array, bias: Array, starts: Array, targets: PackedTargets, known: Array
 ) -> Array:
-    """Each group's weighted cross-entropy over the first `known` words, for `kernel` [G, V, H] and `bias` [V, G]."""
+    """Each group's weighted cross-entropy over the first `known` words, for `kernel` [V, G, H] and `bias` [V, G]."""
     return _cross_entropy_forward(embedding, grus, kernel, bias, starts, targets, known)[0]
 
 
 def _cross_entropy_forward(
     embedding: Array, grus: Grus, kernel: Array, bias: Array, starts: Array, targets: PackedTargets, known: Array
 ) -> tuple[Array, tuple]:
-    layout, groups, (decoders, words, size) = targets.layout, len(starts), kernel.shape
+    layout, groups, (words, decoders, size) = targets.layout, len(starts), kernel.shape
     saved = _forward(embedding, grus, starts.reshape(-1, size), layout)
     inputs = kernel, bias, saved.states, known, targets
-    outputs = [(groups,), (len(layout.parents), size), (groups, words, size), (groups, words)]
+    outputs = [(groups,), (len(layout.parents), size), (words * groups, size), (groups, words)]
     pieces, own = len(targets.pieces), _for_each_thread((words, WIDTH), (size, WIDTH), (2, WIDTH))
     scratch = [(pieces,), (pieces, words, size), (pieces, words), *own]
     losses, *gradients = foreign.call(kernels.score_words, inputs, outputs, scratch)
@@ -121,7 +121,8 @@ def _cross_entropy_forward(
 def _cross_entropy_backward(residuals: tuple, d_losses: Array) -> tuple:
     saved, d_rows, d_kernels, d_biases, group_grus, chunk_groups = residuals
     groups, shares = len(d_losses), d_losses[:, None] * group_grus  # [groups, G]
-    d_kernel: Any = sum(d_kernels[group] * shares[group, :, None, None] for group in range(groups))
+    d_kernels = d_kernels.reshape(-1, groups, 1, d_rows.shape[1])
+    d_kernel: Any = sum(d_kernels[:, group] * shares[group, :, None] for group in range(groups))
     d_bias: Any = sum(d_biases[group, :, None] * shares[group] for group in range(groups))
     rows = jnp.arange(len(saved.states), dtype=jnp.uint32)[-len(d_rows) :]
     d_embedding, d_grus, d_starts = _backward(saved, d_rows, rows, jnp.repeat(d_losses[chunk_groups], CHUNK))

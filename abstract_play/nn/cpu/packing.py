@@ -22,7 +22,7 @@ CHUNK = 32  # Rows whose weight gradients are one product.
 WORD_CHUNK = 32
 # Strips and pieces have sums of their own, which cost about as much as 30 rows. These bound their number.
 _STRIPS_A_GROUP, _LEAST_STRIP_STEPS = 6, 32
-_PIECES, _LEAST_PIECE_CHUNKS = 12, 8
+_PIECES, _PIECE_SHARE, _LEAST_PIECE_CHUNKS = 20, 6, 4
 
 
 class PackedBatch(NamedTuple):
@@ -235,8 +235,12 @@ def pack_targets(
     targets, weights = np.zeros_like(layout.parents), np.zeros(len(layout.parents), np.float32)
     for places, group_targets, group_weights in written:
         targets[places], weights[places] = group_targets, group_weights
-    size, pieces = max(-(-len(chunk_groups) // _PIECES), _LEAST_PIECE_CHUNKS) * CHUNK, []
-    for low, high in pairwise([0, *(np.bincount(chunk_groups).cumsum() * CHUNK).tolist()]):
-        pieces += pairwise([*range(low, high, size), high])
+    # Each piece takes a share of what is left, so the last are small and the threads end together.
+    pieces, left = [], len(chunk_groups)
+    for low, end in pairwise([0, *np.bincount(chunk_groups).cumsum().tolist()]):
+        while low < end:
+            size = min(end - low, max(-(-left // _PIECE_SHARE), len(chunk_groups) // _PIECES + 1, _LEAST_PIECE_CHUNKS))
+            pieces.append((low * CHUNK, (low + size) * CHUNK))
+            low, left = low + size, left - size
     cut = _spans(pieces, _PIECES + len(groups)), np.array(len(pieces), np.uint32)
     return PackedTargets(layout, targets, weights, pad_to(chunk_groups, len(layout.grus)), *cut)
