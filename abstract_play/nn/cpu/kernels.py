@@ -9,7 +9,16 @@ phase adds those up in a fixed order.
 import math
 from typing import Any
 
-from abstract_play.nn.cpu.matrices import add_product, add_row, clear, gather, set_product, transpose
+from abstract_play.nn.cpu.matrices import (
+    add_product,
+    add_row,
+    add_step_product,
+    clear,
+    gather,
+    set_product,
+    set_step_product,
+    transpose,
+)
 from abstract_play.nn.cpu.packing import CHUNK, LANES, WORD_CHUNK, PackedBatch, PackedTargets
 from abstract_play.nn.cpu.pointers import compiled
 from abstract_play.nn.cpu.team import TASK, THREAD, takes_task
@@ -60,7 +69,7 @@ def grus_forward(
         kernel, bias = vectors(grus.hidden_kernel)[gru], vectors(grus.hidden_bias)[gru]
         for first in range(layout.strips[strip, 0], layout.strips[strip, 1], LANES):
             gather(vectors(before), state, layout.parents, first)
-            set_product(from_state, before, kernel)
+            set_step_product(from_state, before, kernel)
             for lane in range(LANES):
                 row = first + lane
                 word, hidden, kept = projections[layout.inputs[row]], from_state[lane], vectors(gates)[row]
@@ -155,7 +164,7 @@ def grus_backward(
                     kept, earlier = vectors(gates)[row], vectors(before)[place]
                     _cell_backward(d_row[row], kept, earlier, d_word, d_hidden[place], d_before[lane])
                     add_row(vectors(d_strip_biases), strip, d_hidden, place)
-                add_product(d_before, d_from_state[step : step + LANES], vectors(hidden_transposed)[gru])
+                add_step_product(d_before, d_from_state[step : step + LANES], vectors(hidden_transposed)[gru])
                 for lane in range(LANES):
                     row = first + step + lane
                     parent = layout.parents[row] - start_rows

@@ -11,6 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from abstract_play.nn.cpu.packing import LANES
 from abstract_play.nn.cpu.vectors import FLOATS, MAY_FUSE, ROWS, VECTOR, repeat
 
 _SQUARE = 8  # The side of the blocks that are transposed in registers.
@@ -101,32 +102,41 @@ def transpose(typing: Any, out: Any, floats: Any) -> Any:
     return _emitting(emit, out, floats) if out.layout == floats.layout == "C" else None
 
 
-def _steps(builder: Any, stop: Any, step: int) -> Any:
-    return cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(step))
+def _steps(builder: Any, stop: Any, step: int, start: Any = None) -> Any:
+    return cgutils.for_range_slice(builder, start or stop.type(0), stop, stop.type(step))
 
 
-def _product(adds: bool) -> Any:
+def _product(adds: bool, height: int) -> Any:
+    """Its tiles have `height` rows, and as many columns as make ROWS vectors of sums."""
+
+    def emit_tile(builder: Any, out: _Matrix, left: _Matrix, right: _Matrix, rows: list, columns: list) -> None:
+        sums = {(row, column): cgutils.alloca_once(builder, FLOATS) for row in rows for column in columns}
+        for totals in sums.values():
+            builder.store(FLOATS(None), totals)
+        with cgutils.for_range(builder, right.shape[0]) as (k, _):
+            across, down = {j: right[k, j] for j in columns}, {i: repeat(builder, left[i, k]) for i in rows}
+            for (i, j), totals in sums.items():
+                term = builder.fmul(down[i], across[j], flags=MAY_FUSE)
+                builder.store(builder.fadd(builder.load(totals), term, flags=MAY_FUSE), totals)
+        for place, totals in sums.items():
+            out[place] = builder.fadd(out[place], builder.load(totals)) if adds else builder.load(totals)
+
+    def emit(builder: Any, out: _Matrix, left: _Matrix, right: _Matrix) -> None:
+        width, count = ROWS // height, out.shape[1]
+        whole = builder.sub(count, builder.urem(count, count.type(width)))
+        with _steps(builder, out.shape[0], height) as (i, _):
+            rows = [builder.add(i, i.type(row)) for row in range(height)]
+            for stop, step, start in [(whole, width, None), (count, 1, whole)][: 1 + (width > 1)]:
+                with _steps(builder, stop, step, start) as (j, _):
+                    emit_tile(builder, out, left, right, rows, [builder.add(j, j.type(n)) for n in range(step)])
+
     @intrinsic
     def product(typing: Any, out: Any, left: Any, right: Any) -> Any:
-        """Of floats `left` [M, K] and vectors `right` [K, N], in vectors `out` [M, N]. M is a multiple of ROWS."""
-
-        def emit(builder: Any, out: _Matrix, left: _Matrix, right: _Matrix) -> None:
-            sums = [cgutils.alloca_once(builder, FLOATS) for _ in range(ROWS)]
-            with _steps(builder, out.shape[0], ROWS) as (first, _), cgutils.for_range(builder, out.shape[1]) as (j, _):
-                rows = [builder.add(first, first.type(row)) for row in range(ROWS)]
-                for totals in sums:
-                    builder.store(FLOATS(None), totals)
-                with cgutils.for_range(builder, right.shape[0]) as (k, _):
-                    vector = right[k, j]
-                    for row, totals in zip(rows, sums, strict=True):
-                        term = builder.fmul(repeat(builder, left[row, k]), vector, flags=MAY_FUSE)
-                        builder.store(builder.fadd(builder.load(totals), term, flags=MAY_FUSE), totals)
-                for row, totals in zip(rows, sums, strict=True):
-                    out[row, j] = builder.fadd(out[row, j], builder.load(totals)) if adds else builder.load(totals)
-
+        """Of floats `left` [M, K] and vectors `right` [K, N], in vectors `out` [M, N]. M is a multiple of `height`."""
         return _emitting(emit, out, left, right) if out.dtype == right.dtype == VECTOR else None
 
     return product
 
 
-set_product, add_product = _product(adds=False), _product(adds=True)
+set_product, add_product = _product(False, ROWS), _product(True, ROWS)
+set_step_product, add_step_product = _product(False, LANES), _product(True, LANES)

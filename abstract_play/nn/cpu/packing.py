@@ -17,11 +17,11 @@ from abstract_play.nn.capacity import Capacities, pad_to
 from abstract_play.nn.vocabulary import Lists, TargetGroup
 from abstract_play.support.numba_cache import cached
 
-LANES = 8  # Enough for a matrix product at full rate, and few enough that one long text leaves little padding.
+LANES = 4  # Enough for a matrix product at full rate. More would pad a long text more, and give fewer strips.
 CHUNK = 32  # Rows whose weight gradients are one product.
 WORD_CHUNK = 32
 # Strips and pieces have sums of their own, which cost about as much as 30 rows. These bound their number.
-_STRIPS_A_GROUP, _LEAST_STRIP_STEPS = 6, 32
+_STRIPS_A_GROUP, _LEAST_STRIP_STEPS = 8, 64
 _PIECES, _PIECE_SHARE, _LEAST_PIECE_CHUNKS = 20, 6, 4
 
 
