@@ -85,8 +85,12 @@ class Config(ExploreSettings, SkillSettings):
 
     def agent(self, run: Run) -> Agent:
         """Starts the games' workers, which get ready while JAX loads, and builds the agent on them."""
-        from abstract_play.games.pool import GamePool  # Numba would triple the time of --help.
+        from abstract_play.games.machine.first_use import compiling_elsewhere  # Numba would triple the time of --help.
+        from abstract_play.games.pool import GamePool
 
+        with compiling_elsewhere() as must_wait:
+            if must_wait:
+                self.agent_class().compile_ahead(self)
         cores, workers = usable_cores(), self.workers
         if workers is None:  # An explorer's own process is idle while the games step.
             workers = cores * (cores > 1) if self.explores else max(1, (cores - 1) // run.siblings)

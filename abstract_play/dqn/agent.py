@@ -12,14 +12,16 @@ import numpy as np
 from abstract_play.dqn.actor import Actor, epsilon
 from abstract_play.dqn.learner import Pending, make_learner
 from abstract_play.dqn.policy import Policy
-from abstract_play.dqn.replay import Memory, SkillPrior, text_store
+from abstract_play.dqn.replay import Memory, Situations, SkillPrior, text_store
 from abstract_play.dqn.settings import QSettings
 from abstract_play.dqn.transfer import load_source, transferred
 from abstract_play.dqn.update import Model, initial_state
 from abstract_play.games.env import TextGame
 from abstract_play.games.pool import GamePool
 from abstract_play.nn.cpu import choose_kernel, use_threads
+from abstract_play.nn.vocabulary import TextStore
 from abstract_play.runs.agent import Agent
+from abstract_play.runs.compile_cache import compile_cache
 from abstract_play.runs.run import Run
 from abstract_play.support.errors import UserError
 
@@ -49,6 +51,18 @@ class TextAgent(Agent):
     def lockstep(config: Any) -> Hashable | None:
         """See `Settings.lockstep`."""
         return None
+
+    @classmethod
+    def compile_ahead(cls, config: Any) -> None:
+        """Compiles the packed kernel and its programs for batches of the usual size, without a game."""
+        model, memory = cls.model_for(config), Memory(TextStore(config.max_words, config.max_vocabulary))
+        with compile_cache(config.compile_cache):
+            if choose_kernel(config.kernel) == "packed" and model.layout.encoder == "gru":
+                learner = make_learner("packed", model, [0], [initial_state(model, 0)])
+                table = model.examples.zeros((config.num_envs,), model.network.skill_size)
+                state, actions, skill = table.situations
+                learner.q_values([memory], [Situations(state[: config.num_envs], actions, skill)])
+                learner.update([memory], [table], np.zeros((1, 1, config.batch_size), np.int32))()
 
     def summary(self) -> dict[str, Any]:
         """The protocol, the latest greedy score and the hardware."""

@@ -15,9 +15,9 @@ _USUAL = {_TRIM_THRESHOLD: 2**26, _TOP_PAD: 2**17, _MMAP_THRESHOLD: 2**25, _MMAP
 def reuse_freed_memory() -> Iterator[None]:
     """Makes glibc keep freed blocks during this block.
 
-    XLA allocates scratch space anew for each call, and the page faults would take nearly as long as the update. Only the
-    main arena can keep a block above 64 MB. Threads that start from here on use it, for good, so enter this before JAX
-    starts its own.
+    XLA allocates scratch space anew for each call, and the page faults would take nearly as long as the update.
+    Only the main arena can keep a block above 64 MB. Threads that start from here on use it, for good, so enter this
+    before JAX starts its own.
     """
     if platform.libc_ver()[0] != "glibc":
         yield

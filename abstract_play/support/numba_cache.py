@@ -1,10 +1,13 @@
 """Keeps Numba's machine code between runs, where there is a place for it."""
 
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 from zlib import crc32
+
+_PYTHON = f"{sys.version_info.major}{sys.version_info.minor}"
 
 
 def cached(
@@ -25,3 +28,10 @@ def cached(
             return compiler(*arguments, **options)(function)
 
     return decorate
+
+
+def awaits_compiling(function: Any) -> bool:
+    """Whether an `njit` function from `cached` has a place in the cache, and is neither there nor compiled here."""
+    if function.signatures or not (folder := function.stats.cache_path):
+        return False
+    return not any(Path(folder).glob(f"*.{function.py_func.__qualname__}-*.py{_PYTHON}*.nbi"))

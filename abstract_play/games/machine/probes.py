@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from abstract_play.games.machine import layout, tables, zmachine
+from abstract_play.games.machine import layout, memo, tables, zmachine
 from abstract_play.games.machine.layout import (
     AT,
     AT_PROMPT,
@@ -22,6 +22,7 @@ from abstract_play.games.machine.layout import (
     PC,
     PRINTED,
     QUIET,
+    RECORDING,
     ROWS,
     RUN,
     SP,
@@ -98,7 +99,10 @@ def restore(m: Machine, stack_end: int) -> None:
 @compiled
 def run(m: Machine, fuel: int) -> int:
     """Runs from the registers as they are, and returns how that ended."""
-    return call_native(m.registers[RUN], m, m.registers[SP], m.registers[FP], fuel, m.registers[AT])
+    status = call_native(m.registers[RUN], m, m.registers[SP], m.registers[FP], fuel, m.registers[AT])
+    if m.registers[RECORDING]:
+        memo.stop(m, m.recording[memo.INSTRUCTIONS] - 1000, -1)
+    return status
 
 
 @compiled
@@ -176,7 +180,7 @@ def _word_at(m: Machine, place: int) -> int:
     return as_int(m.stack[m.registers[FP] + place & 2047]) if place < 0 else word(m.memory, place)
 
 
-@cached(njit, imports=[layout, tables, zmachine], nogil=True, **OPTIONS)
+@cached(njit, imports=[layout, memo, tables, zmachine], nogil=True, **OPTIONS)
 def play(
     machines: NDArray[np.void], ram: bytes, stack: bytes, start: Numbers, command: bytes, trap: int, marker: int
 ) -> int:
@@ -204,7 +208,7 @@ def play(
     return AT_PROMPT if changed and status == UNCHANGED else status
 
 
-@cached(njit, imports=[layout, tables, zmachine], nogil=True, **OPTIONS)
+@cached(njit, imports=[layout, memo, tables, zmachine], nogil=True, **OPTIONS)
 def sweep(
     machines: NDArray[np.void],
     ram: bytes,
@@ -235,7 +239,7 @@ def sweep(
         row[VOICE], row[TOOK], row[BANNER] = m.registers[SPEECH], _has_said(m, _TAKEN), _has_said(m, _STARS)
 
 
-@cached(njit, imports=[layout, tables, zmachine], nogil=True, **OPTIONS)
+@cached(njit, imports=[layout, memo, tables, zmachine], nogil=True, **OPTIONS)
 def trace(machines: NDArray[np.void], wanted: Numbers, variables: int, calls: Numbers) -> int:
     """Goes on from ANY_CALL's first trap. Lists the calls at whose start the variables hold all the `wanted` values."""
     m: Machine = machines[0]

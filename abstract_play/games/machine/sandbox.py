@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abstract_play.games.machine import layout, probes, tables, zmachine
+from abstract_play.games.machine.first_use import compiling_elsewhere
 from abstract_play.games.machine.native import NativeCode
 from abstract_play.games.machine.objects import ObjectTable
 from abstract_play.games.machine.snapshot import Snapshot
@@ -31,6 +32,8 @@ class Sandbox:
         self._text, self.registers = parts["text"].data, parts["registers"].data
         self.registers[layout.DECODED], self.registers[layout.STATIC] = 2, story.static
         self.registers[layout.MARKER] = -1
+        with compiling_elsewhere():
+            pass
         self.registers[layout.RUN] = zmachine.interpreter().address
         self._ram, self._stack = parts["memory"][: story.static].data, parts["stack"][: layout.STACK_WORDS].data
         # Masks of the RAM: the bits that are the world, and those and the variables that `sweep` reports.

@@ -394,7 +394,7 @@ def screen(
             _pairs(m, s, actions, index, count * (count > 1))
         else:
             for thing in range(count if action[SLOTS] else 1):
-                _try(m, s, actions, index, thing if action[SLOTS] else NOBODY, NOBODY)
+                _try(m, s, actions, index, thing if action[SLOTS] else as_int(NOBODY), as_int(NOBODY))
         for side in range(2):
             if action[MANY] >> side & 1:
                 _leads_for_all(s, index, action[SLOTS], side, count)

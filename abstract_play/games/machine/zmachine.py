@@ -525,8 +525,8 @@ def frames(stack: Words, fp: int) -> tuple[int, int]:
     return count, callers
 
 
-@compiled
-def _run(m: Machine, sp: int, fp: int, fuel: int, address: int) -> int:
+def _interpret(m: Machine, sp: int, fp: int, fuel: int, address: int) -> int:
+    """Runs from an address, in native code wherever the story has some. Returns how that ended."""
     memory, stack, registers, operands, code = m.memory, m.stack, m.registers, m.operands, m.code
     row, last_object, marker = _row(m, address), last_object_of(memory), registers[MARKER]
     variables = word(memory, 0x0C) - 32
@@ -728,7 +728,7 @@ def _run(m: Machine, sp: int, fp: int, fuel: int, address: int) -> int:
                 return RETURNED
             store, at = (NOWHERE, at) if stack[fp & 2047] >> 12 else (as_int(memory[at]), at + 1)
             if registers[RECORDING] and (fp == registers[RECORDING] or not memo.note_result(m, store)):
-                memo.stop(m, fuel, value & 0xFFFF if fp == registers[RECORDING] else -1)
+                memo.stop(m, fuel, as_int(value & 0xFFFF) if fp == registers[RECORDING] else -1)
             sp, fp, row = fp + 4, stack[fp + 1 & 2047] + 1, as_int(m.row_at[at]) or _row(m, at)
             m.arrivals[row & 0xFFFF] |= ENTERED if store == NOWHERE else WITH_RESULT
             m.heat[row & 0xFFFF] += registers[NATIVE] & (m.row_entries[row & 0xFFFF] != 0)  # It lacks this way in.
@@ -743,14 +743,6 @@ def _run(m: Machine, sp: int, fp: int, fuel: int, address: int) -> int:
             stack[fp - store & 2047] = value
         else:
             write(m, variables + 2 * store, value, 2)
-
-
-def _interpret(m: Machine, sp: int, fp: int, fuel: int, address: int) -> int:
-    """Runs from an address, in native code wherever the story has some. Returns how that ended."""
-    status = _run(m, sp, fp, fuel, address)
-    if m.registers[RECORDING]:
-        memo.stop(m, m.recording[memo.INSTRUCTIONS] - 1000, -1)
-    return status
 
 
 @cache

@@ -22,6 +22,7 @@ from abstract_play.support.printing import say_once
 from abstract_play.support.workers import usable_cores
 
 _USUAL_THREADS = 8  # A batch of the usual size has too few strips for more.
+_UNOPTIMISED: Any = {"xla_backend_optimization_level": 0}  # The example runs just once.
 _TOLERANCE = 1e-4  # Of each array's largest entry. Rounding accounts for a hundredth of that.
 
 
@@ -121,7 +122,9 @@ def _compare_with_padded() -> None:
     with suppress(OSError):
         if passed.exists():
             return
-    results = (traced.lower().compile()(*weights) for traced in (packed, with_gradients(example.padded_loss)))
+    results = (
+        traced.lower().compile(_UNOPTIMISED)(*weights) for traced in (packed, with_gradients(example.padded_loss))
+    )
     for found, expected in zip(*(jax.tree.leaves(jax.device_get(result)) for result in results), strict=True):
         if not (abs(found - expected) <= _TOLERANCE * abs(expected).max()).all():
             raise ArithmeticError("its results differ from the padded kernel's")
