@@ -16,7 +16,7 @@ from abstract_play.games.env import TextGame
 from abstract_play.games.machine.story import StoryFile
 from abstract_play.games.settings import stories_of
 from abstract_play.games.transcript import transcript_of
-from abstract_play.nn.cpu import choose_kernel
+from abstract_play.nn.kernel_choice import choose_kernel
 from abstract_play.runs.compile_cache import compile_cache
 from abstract_play.runs.folder import RunFolder
 from abstract_play.runs.resuming import saved_agent

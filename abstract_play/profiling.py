@@ -21,7 +21,8 @@ from abstract_play.dqn.replay import Memory
 from abstract_play.dqn.update import Model, grown, loss
 from abstract_play.nn.capacity import Capacities
 from abstract_play.nn.compiling import compiler_options, precision
-from abstract_play.nn.cpu import PackedTargets, PackedTexts, choose_kernel
+from abstract_play.nn.cpu import PackedTargets, PackedTexts
+from abstract_play.nn.kernel_choice import choose_kernel
 from abstract_play.nn.optimiser import LearnerState, Params
 from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.compile_cache import compile_cache

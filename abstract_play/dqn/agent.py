@@ -18,7 +18,8 @@ from abstract_play.dqn.transfer import load_source, transferred
 from abstract_play.dqn.update import Model, initial_state
 from abstract_play.games.env import TextGame
 from abstract_play.games.pool import GamePool
-from abstract_play.nn.cpu import choose_kernel, use_threads
+from abstract_play.nn.cpu import use_threads
+from abstract_play.nn.kernel_choice import choose_kernel
 from abstract_play.nn.vocabulary import TextStore
 from abstract_play.runs.agent import Agent
 from abstract_play.runs.compile_cache import compile_cache
@@ -88,7 +89,7 @@ class QLearner(TextAgent):
 
     @staticmethod
     def lockstep(config: QSettings) -> Hashable | None:
-        """Padded seeds share one update. Packed ones do not, because `vmap` would undo the packing."""
+        """Seeds share one update. Packed ones do not, because `vmap` would undo the packing."""
         return replace(config, seed=0, out=None) if choose_kernel(config.kernel) != "packed" else None
 
     def init(self) -> None:

@@ -1,6 +1,6 @@
 """Turns ids into the arrays that the networks read, on the host. Each distinct text comes once."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +69,7 @@ def make_batch(kernel: str, memory: Memory, batch: Any, layout: Layout, capaciti
     if layout.spells_actions:
         commands = _padded(texts, batch.action[:, None], capacities, "action_words")
         spelt = PaddedTargets(commands, np.array([_COMMAND_MARKER]))  # type: ignore[arg-type]
-    groups, size = [_distinct_targets(batch, term) for term in terms], len(batch.action)
+    groups, size = _distinct_targets(batch, terms) if terms else [], len(batch.action)
     targets: Targets | None = None
     if terms and kernel == "packed":
         least_rows = size * (_ROWS_AN_EXAMPLE if "forward" in terms else 16)
@@ -126,8 +126,9 @@ def _choices(
         texts = PackedTexts(steps, (*state_rows, pad_to(last_rows[3], commands)))
     elif is_gru:
         words = list(map(store.texts.join, distinct))
-        field = capacities.fit("field_rows", max(map(len, words[:3])), least_rows // 2), len(situations.state)
-        sizes = field, field, field, (capacities.fit("command_rows", len(words[3]), 4 * commands), commands)
+        # Spare rows cost as much as the others here, so these start smaller.
+        field = capacities.fit("field_rows", max(map(len, words[:3])), least_rows // 4, headroom=1), len(places[0])
+        sizes = field, field, field, (capacities.fit("command_rows", len(words[3]), 2 * commands, headroom=1), commands)
         groups = zip(words, map(store.texts.lengths, distinct), sizes, strict=True)
         texts = RaggedTexts(
             tuple(ragged(joined, lengths, *size, kernel == "pallas") for joined, lengths, size in groups),
@@ -143,18 +144,20 @@ def _choices(
             for n, (count, place) in enumerate(zip([*counts, commands], [*places[:3], None], strict=True))
         )
     lengths = memory.action_lists.lengths(situations.actions)
-    valid = np.arange(capacities.fit("actions", lengths.max(), 128 if is_gru else 32)) < lengths[:, None]
-    actions = np.zeros(valid.shape, np.uint32)
-    actions[valid] = places[3][len(taken) :]
-    pairs = np.zeros((2, capacities.fit("pairs", lengths.sum(), max(512, 16 * len(valid)))), np.uint32)
-    pairs[:, : lengths.sum()] = valid.nonzero()
+    shape = len(lengths), capacities.fit("actions", longest := lengths.max(), 128 if is_gru else 32)
+    (owners, slots), count = (np.arange(longest) < lengths[:, None]).nonzero(), len(columns[3]) - len(taken)
+    actions, valid = np.zeros(shape, np.uint32), np.zeros(shape, bool)
+    actions[owners, slots], valid[owners, slots] = places[3][len(taken) :], True
+    pairs = np.zeros((2, capacities.fit("pairs", count, max(512, 16 * len(valid)))), np.uint32)
+    pairs[:, :count] = owners, slots
     return Choices(texts, actions, valid, situations.skill, pairs), places[3][: len(taken)]
 
 
 def _distinct(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct ids in order, and where each id is among them."""
-    distinct, places = np.unique(ids, return_inverse=True)
-    return distinct, places.astype(np.uint32)
+    ordered, is_new = np.sort(ids), np.ones(len(ids), bool)  # `np.unique` takes three times as long for so few.
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    return (distinct := ordered[is_new]), distinct.searchsorted(ids).astype(np.uint32)
 
 
 def _padded(texts: Lists, ids: np.ndarray, capacities: Capacities, name: str) -> Padded:
@@ -165,22 +168,27 @@ def _padded(texts: Lists, ids: np.ndarray, capacities: Capacities, name: str) ->
 
 def _ragged_targets(kernel: str, texts: Lists, group: TargetGroup, size: int, capacities: Capacities) -> RaggedTargets:
     """One decoder's groups get one shape, so that they advance together."""
-    kinds, rows_each = (3, _ROWS_AN_EXAMPLE) if group.gru == DECODER_OF["forward"] else (1, 8)
-    rows = capacities.fit(f"decoder{group.gru}_rows", (texts.lengths(group.ids) + 1).sum(), size * rows_each)
+    kinds, usual_words = (3, 32) if group.gru == DECODER_OF["forward"] else (1, 8)
+    words = int(texts.lengths(group.ids).sum()) + len(group.ids)
+    rows = kinds * capacities.fit(f"decoder{group.gru}_rows", -(-words // kinds), size * usual_words, headroom=1)
     return ragged_targets(texts, group, rows, size * kinds, kernel == "pallas")
 
 
-def _distinct_targets(batch: Transitions, term: str) -> TargetGroup:
+def _distinct_targets(batch: Transitions, terms: Sequence[str]) -> list[TargetGroup]:
     """Transitions that give a decoder the same start and the same texts share one pass, weighted by their count."""
-    keys = (
-        batch.action[:, None] if term == "recovery" else np.column_stack([batch.state, batch.action, batch.next_state])
-    )
-    # As one string of bytes a row, because `axis=0` is far slower.
-    _, firsts, counts = np.unique(keys.view(f"V{keys[0].nbytes}"), return_index=True, return_counts=True)
-    ids, markers = _texts_to_write(batch, term)
-    starts, weights = np.repeat([firsts, counts], len(markers), axis=1)
-    return TargetGroup(DECODER_OF[term], ids[firsts].ravel(), starts, np.tile(markers, len(firsts)), weights)
+    whole = np.concatenate([batch.state, batch.action[:, None], batch.next_state], axis=1)
+    transitions, groups = _firsts_and_counts(whole.view(f"V{whole[0].nbytes}")[:, 0].tolist()), []
+    for term in terms:
+        firsts, counts = _firsts_and_counts(batch.action.tolist()) if term == "recovery" else transitions
+        ids, markers = (batch.next_state, _STATE_MARKERS) if term == "forward" else (batch.action, [_COMMAND_MARKER])
+        each, all_markers = len(markers), np.array([markers]).repeat(len(firsts), axis=0).ravel()
+        groups.append(
+            TargetGroup(DECODER_OF[term], ids[firsts].ravel(), firsts.repeat(each), all_markers, counts.repeat(each))
+        )
+    return groups
 
 
-def _texts_to_write(batch: Transitions, term: str) -> tuple[np.ndarray, list[int]]:
-    return (batch.next_state, _STATE_MARKERS) if term == "forward" else (batch.action[:, None], [_COMMAND_MARKER])
+def _firsts_and_counts(keys: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    first: dict[Any, int] = {}
+    counts = np.bincount(list(map(first.setdefault, keys, range(len(keys)))))
+    return (firsts := counts.nonzero()[0]), counts[firsts]

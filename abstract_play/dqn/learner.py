@@ -13,9 +13,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from abstract_play.dqn.batches import Batch, Choices, make_batch, make_choices
 from abstract_play.dqn.replay import Memory, Situations
 from abstract_play.dqn.update import Model, capacity_of, grown, q_values, update
+from abstract_play.nn.bundle import Bundle
 from abstract_play.nn.capacity import Capacities, power_of_two
 from abstract_play.nn.compiling import compiler_options
-from abstract_play.nn.optimiser import LearnerState, stacked, unstacked
+from abstract_play.nn.optimiser import LearnerState, Params, stacked, unstacked
 
 Pending = Callable[[], np.ndarray]  # Waits for a result.
 _SIZES = "capacities", "acting_capacities"
@@ -106,8 +107,12 @@ class _PackedLearner(Learner):
         return lambda: np.array([metrics])
 
 
-def _updates(model: Model, state: LearnerState, batches: Batch) -> tuple[LearnerState, Array]:
-    return jax.lax.scan(partial(update, model), state, batches)
+def _bundled_q_values(model: Model, params: Params, choices: Bundle) -> Array:
+    return q_values(model, params, choices.open())
+
+
+def _bundled_updates(model: Model, state: LearnerState, batches: Bundle) -> tuple[LearnerState, Array]:
+    return jax.lax.scan(lambda state, batch: update(model, state, batch.open()), state, batches)
 
 
 @cache
@@ -120,7 +125,7 @@ def sharded_programs(mesh: Mesh) -> tuple[Any, Any]:
 
     # The state must come back placed just as it was sent, or both programs would compile a second time.
     jit = partial(jax.jit, static_argnums=0, out_shardings=NamedSharding(mesh, PartitionSpec("seeds")))
-    return jit(partial(over_seeds, q_values)), jit(partial(over_seeds, _updates), donate_argnums=1)
+    return jit(partial(over_seeds, _bundled_q_values)), jit(partial(over_seeds, _bundled_updates), donate_argnums=1)
 
 
 class _ShardedLearner(Learner):
@@ -132,14 +137,16 @@ class _ShardedLearner(Learner):
         # Every device needs as many seeds as the others, so spare places repeat the last seed and are ignored.
         self._places = [min(place, len(seeds) - 1) for place in range(each * len(devices))]
         self.mesh = Mesh(np.array(devices), ("seeds",))
+        self._sharding = NamedSharding(self.mesh, PartitionSpec("seeds"))
         super().__init__(kernel, model, seeds, states)
 
     def _place(self, states: Sequence[LearnerState]) -> None:
-        self.state = self._send(states)
+        self.state = jax.device_put(stacked([states[place] for place in self._places]), self._sharding)
 
-    def _send(self, trees: Sequence[Any]) -> Any:
-        sharding = NamedSharding(self.mesh, PartitionSpec("seeds"))
-        return jax.device_put(stacked([trees[place] for place in self._places]), sharding)
+    def _send(self, trees: Sequence[Sequence[Any]], *count: int) -> Bundle:
+        """Each seed's one tree, or its `count` of them."""
+        every = stacked([tree for place in self._places for tree in trees[place]])
+        return jax.device_put(Bundle.of(every, (len(self._places), *count)), self._sharding)
 
     def _receive(self, results: Array) -> Pending:
         results.copy_to_host_async()  # Once a later result has come, this one is on the host too.
@@ -150,7 +157,7 @@ class _ShardedLearner(Learner):
 
     def q_values(self, memories: Sequence[Memory], situations: Sequence[Situations]) -> Pending:
         self._make_room(memories)
-        choices = self._send(list(map(self._choices, memories, situations)))
+        choices = self._send([[self._choices(*pair)] for pair in zip(memories, situations, strict=True)])
         return self._receive(sharded_programs(self.mesh)[0](self.model, self.state.params, choices))
 
     def update(self, memories: Sequence[Memory], tables: Sequence[Any], rows: np.ndarray) -> Pending:
@@ -161,7 +168,7 @@ class _ShardedLearner(Learner):
         """The arguments of the jitted update, on the devices."""
         self._make_room(memories)
         batches = [
-            stacked([self._batch(memory, table.take(drawn)) for drawn in its_rows])
+            [self._batch(memory, table.take(drawn)) for drawn in its_rows]
             for memory, table, its_rows in zip(memories, tables, rows, strict=True)
         ]
-        return self.model, self.state, self._send(batches)
+        return self.model, self.state, self._send(batches, rows.shape[1])

@@ -37,8 +37,8 @@ class NetworkSettings(GameSettings):
     """Precision of matrix products on a GPU or TPU. tf32 is for all of them, and bfloat16 for those of the GRUs and
     decoders. Weights, sums and Adam stay float32."""
     kernel: Literal["auto", "packed", "padded", "pallas"] = "auto"
-    """What runs the GRUs. auto is packed on a CPU, if that kernel passes its checks there, and otherwise padded.
-    pallas needs an NVIDIA GPU from Hopper on. The mathematics is the same."""
+    """What runs the GRUs. auto is packed on a CPU and pallas on a Hopper GPU, if they pass their checks there, and
+    otherwise padded. The mathematics is the same."""
     threads: int | None = None
     """Threads of an update on a CPU: by default one for each usable core, up to 8. Results do not depend on it."""
     log_every: int = 100

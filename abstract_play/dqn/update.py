@@ -111,8 +111,9 @@ def update(model: Model, state: LearnerState, batch: Batch) -> tuple[LearnerStat
 
 
 def _capacity_for(model: Model, words: int) -> int:
-    """Spare rows cost the packed kernel no time."""
-    return max(power_of_two(words), min(1024, max(128, power_of_two(model.max_vocabulary))))
+    """Spare rows cost the packed kernel little time, and an accelerator as much as the others."""
+    usual = 1024 if jax.default_backend() == "cpu" else 512
+    return max(power_of_two(words), min(usual, max(128, power_of_two(model.max_vocabulary))))
 
 
 @lru_cache(maxsize=16)

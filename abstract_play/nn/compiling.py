@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+_TOLERANCE = 1e-4  # Of each array's largest entry. Rounding accounts for a hundredth of that.
 _CPU_OPTIONS: dict[str, Any] = {
     # One splits tiny loops between threads, and the other writes out what a sum is about to add up.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
@@ -21,6 +22,13 @@ _CPU_OPTIONS: dict[str, Any] = {
 def precision(dtype: str = "float32") -> AbstractContextManager:
     """For the products traced in this block. Left to itself, a GPU rounds float32 to TF32, and a TPU to bfloat16."""
     return jax.default_matmul_precision("tensorfloat32" if dtype == "tf32" else "highest")
+
+
+def require_close(found: Any, expected: Any) -> None:
+    """Raises an error unless a kernel's tree of results is the padded kernel's, but for rounding."""
+    for ours, theirs in zip(*(jax.tree.leaves(jax.device_get(tree)) for tree in (found, expected)), strict=True):
+        if not (abs(ours - theirs) <= _TOLERANCE * abs(theirs).max()).all():
+            raise ArithmeticError("its results differ from the padded kernel's")
 
 
 @cache

@@ -4,6 +4,7 @@ A block of 128 threads takes a few texts from their first word to their last. Ea
 in a register, and the threads share the states through the chip's own memory.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -19,9 +20,11 @@ _TEXTS = 4  # They share each load of the weights. More would leave most of the 
 _UNROLLED = 8
 
 
-def sweep(step: Step, rows: Array, kernel: Array, bias: Array, starts: Array, spans: Spans, reverse: bool) -> Array:
+def sweep(
+    step: Step, rows: Sequence[Array], kernel: Array, bias: Array, starts: Array, spans: Spans, reverse: bool
+) -> Array:
     """A `recurrence.Sweep`. Spare rows are zero."""
-    units, spare = starts.shape[1], -len(starts) % _TEXTS
+    count, units, spare = len(rows[0]), starts.shape[1], -len(starts) % _TEXTS
     size = units + -units % _THREADS
 
     def in_vectors(array: Array) -> Array:  # [..., C H] to [..., C, size]. A unit without weights affects no other.
@@ -35,9 +38,8 @@ def sweep(step: Step, rows: Array, kernel: Array, bias: Array, starts: Array, sp
     ]
     weights = in_vectors(kernel).reshape(len(kernel) // units, units, -1, size)
 
-    def block(
-        rows: Any, weights: Any, bias: Any, starts: Any, firsts: Any, lengths: Any, out: Any, shared: Any
-    ) -> None:
+    def block(*references: Any) -> None:
+        *rows, weights, bias, starts, firsts, lengths, out, shared = references
         own = [lax.axis_index("block") * _TEXTS + lane for lane in range(_TEXTS)]
         lanes = [Spans(firsts[text], lengths[text]) for text in own]
 
@@ -45,7 +47,7 @@ def sweep(step: Step, rows: Array, kernel: Array, bias: Array, starts: Array, sp
             places = [span.rows_at(time, reverse, spare=0) for span in lanes]
             finishes = []
             for lane, (carry, row) in enumerate(zip(carries, places, strict=True)):
-                factors, finish = step(carry, [rows[row, column] for column in range(rows.shape[1])])
+                factors, finish = step(carry, [array[row, n] for array in rows for n in range(array.shape[1])])
                 finishes.append(finish)
                 for index, factor in enumerate(factors):
                     shared[lane, index] = factor
@@ -61,12 +63,12 @@ def sweep(step: Step, rows: Array, kernel: Array, bias: Array, starts: Array, sp
 
     outputs = mosaic_gpu.kernel(
         block,
-        out_type=jax.ShapeDtypeStruct((len(rows), size), jnp.float32),
+        out_type=jax.ShapeDtypeStruct((count, size), jnp.float32),
         scratch_types=[mosaic_gpu.SMEM((_TEXTS, len(weights), size), jnp.float32)],
         grid=((len(starts) + spare) // _TEXTS,),
         grid_names=("block",),
-    )(in_vectors(rows), weights, in_vectors(bias), *texts)
-    return jnp.where(spans.used(len(rows))[:, None], outputs[:, :units], 0)
+    )(*map(in_vectors, rows), weights, in_vectors(bias), *texts)
+    return jnp.where(spans.used(count)[:, None], outputs[:, :units], 0)
 
 
 def _products(factors: Any, weights: Any, bias: Any) -> list[list[Array]]:

@@ -20,6 +20,8 @@ from abstract_play.nn.capacity import pad_to
 from abstract_play.nn.gru import Grus, Readout, lookup, matmul, surprises
 from abstract_play.nn.vocabulary import Lists, TargetGroup
 
+_MOST_PALLAS_UNITS = 256  # Its sums must fit in registers, and larger products fill the chip anyway.
+
 
 @struct.dataclass
 class Ragged:
@@ -102,7 +104,7 @@ def _together(function: Callable[..., Array], calls: Sequence[tuple]) -> list[Ar
 def _states(embedding: Array, gru: Grus, starts: Array, texts: Ragged, dtype: str) -> Array:
     """One GRU's state [R, H] after each word."""
     sweep: recurrence.Sweep = partial(recurrence.loop, dtype=dtype)
-    if texts.in_pallas:
+    if texts.in_pallas and starts.shape[1] <= _MOST_PALLAS_UNITS:
         from abstract_play.nn import pallas  # It takes a second to import.
 
         sweep = pallas.sweep

@@ -29,31 +29,39 @@ class Spans(NamedTuple):
         return jnp.arange(rows) < self.lengths.sum()
 
 
-# From a carry [H] and a row's C vectors [H]: the vectors to multiply, and how their product gives the next carry and
+# From a carry [H] and a row's vectors [H]: the vectors to multiply, and how their product gives the next carry and
 # the row's output. In two halves, so that a kernel can multiply for several texts at once.
 type Step = Callable[[Array, Sequence[Array]], tuple[Sequence[Array], Callable[[Sequence[Array]], tuple[Array, Array]]]]
-# (step, rows [R, C H], kernel [I H, O H], bias [O H], starts [N, H], spans, reverse) -> outputs [R, H]
-type Sweep = Callable[[Step, Array, Array, Array, Array, Spans, bool], Array]
+# (step, rows: arrays [R, n H], kernel [I H, O H], bias [O H], starts [N, H], spans, reverse) -> outputs [R, H]
+type Sweep = Callable[[Step, Sequence[Array], Array, Array, Array, Spans, bool], Array]
 
 
 def loop(
-    step: Step, rows: Array, kernel: Array, bias: Array, starts: Array, spans: Spans, reverse: bool, dtype: str
+    step: Step,
+    rows: Sequence[Array],
+    kernel: Array,
+    bias: Array,
+    starts: Array,
+    spans: Spans,
+    reverse: bool,
+    dtype: str,
 ) -> Array:
     """A `Sweep` in plain JAX, which gives each text a lane. Spare rows are zero."""
-    size, unrolled = starts.shape[1], unrolled_steps()
+    count, size, unrolled = len(rows[0]), starts.shape[1], unrolled_steps()
 
     def advance(turn: Array, held: tuple[Array, Array]) -> tuple[Array, Array]:
         carry, outputs = held
         for time in (turn * unrolled + offset for offset in range(unrolled)):
-            row = spans.rows_at(time, reverse, spare=len(rows))
-            factors, finish = step(carry, jnp.split(lookup(rows, row), rows.shape[1] // size, axis=1))
+            row = spans.rows_at(time, reverse, spare=count)
+            read = [part for array in rows for part in jnp.split(lookup(array, row), array.shape[1] // size, axis=1)]
+            factors, finish = step(carry, read)
             product = matmul(jnp.concatenate(factors, axis=1), kernel, dtype) + bias
             carry, output = finish(jnp.split(product, len(bias) // size, axis=1))
             outputs = outputs.at[row].set(output, mode="drop", wrap_negative_indices=False)
         return carry, outputs
 
     turns = -(-_longest(spans.lengths) // unrolled)
-    return lax.fori_loop(0, turns, advance, (starts, jnp.zeros((len(rows), size))))[1]
+    return lax.fori_loop(0, turns, advance, (starts, jnp.zeros((count, size))))[1]
 
 
 @jax.custom_batching.custom_vmap
@@ -80,7 +88,7 @@ def states_after(
     sweep: Sweep, dtype: str, from_inputs: Array, kernel: Array, bias: Array, starts: Array, spans: Spans
 ) -> Array:
     """The state [R, H] after each of the projected inputs [R, 3H], of texts that begin from `starts` [N, H]."""
-    return sweep(_forward_step, from_inputs, kernel, bias, starts, spans, False)
+    return sweep(_forward_step, [from_inputs], kernel, bias, starts, spans, False)
 
 
 def _forward(sweep: Sweep, dtype: str, *arrays: Any) -> tuple[Array, tuple]:
@@ -95,11 +103,13 @@ def _backward(sweep: Sweep, dtype: str, saved: tuple, d_given: Array) -> tuple:
     from_state, undo_product = jax.vjp(lambda kernel, bias: matmul(before, kernel, dtype) + bias, kernel, bias)
     # The cell treats each unit alone, so one pull-back gives all its slopes, and the loop is linear.
     input_slopes, slopes, kept = jax.vjp(cell, from_inputs, from_state, before)[1](jnp.ones_like(states))
-    rows = jnp.concatenate([d_given, kept, slopes], axis=1)
+    rows = d_given, kept, slopes
     d_states = sweep(_backward_step, rows, kernel.T, jnp.zeros(len(kernel)), jnp.zeros_like(starts), spans, True)
-    d_from_state = jnp.tile(d_states, 3) * slopes
+    d_inputs, d_from_state = (
+        (d_states[:, None] * each.reshape(len(each), 3, -1)).reshape(each.shape) for each in (input_slopes, slopes)
+    )
     d_starts = lookup(d_states * kept, firsts) + matmul(lookup(d_from_state, firsts), kernel.T, dtype)
-    return jnp.tile(d_states, 3) * input_slopes, *undo_product(d_from_state), d_starts, None
+    return d_inputs, *undo_product(d_from_state), d_starts, None
 
 
 states_after.defvjp(_forward, _backward)

@@ -51,13 +51,13 @@ class Lists:
 
     def lengths(self, indices: np.ndarray) -> np.ndarray:
         """The lengths of these lists."""
-        return self._offsets[indices + 1] - self._offsets[indices]
+        return self._offsets[1:].take(indices) - self._offsets.take(indices)
 
     def join(self, indices: np.ndarray) -> np.ndarray:
         """These lists, end to end."""
         lengths = self.lengths(indices)
-        shifts = self._offsets[indices] - (np.cumsum(lengths) - lengths)
-        return self._values[np.arange(lengths.sum()) + np.repeat(shifts, lengths)]
+        places = (self._offsets[1:].take(indices) - lengths.cumsum()).repeat(lengths)
+        return self._values.take(places + np.arange(len(places)))
 
     def add(self, values: Sequence[int] | np.ndarray, tag: int = 0) -> int:
         """Returns the id of this list, storing it if it is new."""
@@ -111,12 +111,12 @@ class TargetGroup(NamedTuple):
         """
         steps = texts.lengths(self.ids) + 1
         ends = steps.cumsum()
-        wanted, is_word = np.full(ends[-1], END), np.ones(ends[-1], bool)
+        wanted, is_word = np.full(ends[-1], END, np.uint32), np.ones(ends[-1], bool)
         is_word[ends - 1] = False
         wanted[is_word] = texts.join(self.ids)
         inputs = np.concatenate([wanted[-1:], wanted[:-1]])
         inputs[ends - steps] = self.markers
-        return inputs, wanted, self.weights.repeat(steps), steps
+        return inputs, wanted, self.weights.astype(np.float32).repeat(steps), steps
 
 
 class TextStore:

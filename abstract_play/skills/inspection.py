@@ -17,7 +17,7 @@ from abstract_play.dqn.replay import Memory, Transitions
 from abstract_play.dqn.update import grown
 from abstract_play.nn.capacity import Capacities
 from abstract_play.nn.compiling import precision
-from abstract_play.nn.cpu import choose_kernel
+from abstract_play.nn.kernel_choice import choose_kernel
 from abstract_play.nn.optimiser import LearnerState
 from abstract_play.nn.vocabulary import END, START_MARKERS
 from abstract_play.runs.folder import RunFolder

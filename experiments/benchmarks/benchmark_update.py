@@ -6,7 +6,6 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -18,7 +17,7 @@ from abstract_play.dqn.batches import Batch, make_batch
 from abstract_play.dqn.learner import make_learner, packed_programs
 from abstract_play.dqn.update import Model, initial_state
 from abstract_play.nn.capacity import Capacities
-from abstract_play.nn.cpu import choose_kernel
+from abstract_play.nn.kernel_choice import choose_kernel
 from abstract_play.nn.optimiser import LearnerState
 from abstract_play.profiling import useful_flops
 from abstract_play.runs.allocator import reuse_freed_memory
@@ -61,7 +60,7 @@ def against_pytorch(actor: Actor, kernel: str = "auto") -> dict[str, Any]:
     threads = torch.get_num_threads()
     entries = {"jax": ours(config, 1)}
     if jax.default_backend() != "cpu":
-        entries |= {"jax_16_seeds": ours(config, 16), "jax_16_seeds_tf32": ours(replace(config, dtype="tf32"), 16)}
+        entries["jax_16_seeds"] = ours(config, 16)
     with reuse_freed_memory():  # It helps both.
         expected = theirs(threads)()
         best_threads = min({1, threads}, key=lambda count: _seconds(theirs(count)))

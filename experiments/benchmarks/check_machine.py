@@ -12,6 +12,7 @@ import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -32,7 +33,7 @@ from abstract_play import Config, UserError, train
 from abstract_play.dqn.actor import Actor
 from abstract_play.dqn.learner import make_learner
 from abstract_play.dqn.update import initial_state
-from abstract_play.nn.cpu import choose_kernel
+from abstract_play.nn.kernel_choice import choose_kernel
 from abstract_play.runs.compile_cache import compile_cache
 from abstract_play.runs.folder import RunFolder
 from abstract_play.runs.resuming import saved_agent
@@ -98,16 +99,17 @@ def learning(folder: Path) -> Figures:
 
 
 def checks(folder: Path, reference: Future[Arrays]) -> dict[str, Callable[[], Figures]]:
-    """In order. The Pallas kernel comes last, so that a crash in it loses nothing else."""
+    """In order: the default kernel, and then on a GPU the other."""
     actor, kernel = random_play(replace(CONFIG, workers=0), RANDOM_STEPS), choose_kernel("auto")
     table: dict[str, Any] = {f"agreement/{kernel}": partial(agreement, kernel, actor, reference)}
     table |= {"resuming": partial(resuming, folder), "learning": partial(learning, folder)}
     table[f"speed/{kernel}"] = partial(speed, kernel, actor)
-    try:
-        table["agreement/pallas"] = partial(agreement, choose_kernel("pallas"), actor, reference)
-    except UserError:
-        return table
-    return table | {"speed/pallas": partial(speed, "pallas", actor)}
+    if jax.default_backend() == "gpu":
+        with suppress(UserError):
+            other = choose_kernel("pallas" if kernel == "padded" else "padded")
+            table[f"agreement/{other}"] = partial(agreement, other, actor, reference)
+            table[f"speed/{other}"] = partial(speed, other, actor)
+    return table
 
 
 def speed(kernel: str, actor: Actor) -> Figures:

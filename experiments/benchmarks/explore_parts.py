@@ -25,7 +25,7 @@ from abstract_play.explore.explorer import Explorer, Rollout
 from abstract_play.games.job_pool import JobPool
 from abstract_play.games.lookahead import Outlook
 from abstract_play.games.shard import Result
-from abstract_play.nn.cpu import choose_kernel
+from abstract_play.nn.kernel_choice import choose_kernel
 from abstract_play.nn.vocabulary import TextStore
 from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.compile_cache import compile_cache

@@ -1,15 +1,18 @@
-"""The packed kernel is used only where it can be built, and gives the right results."""
+"""A fast kernel is used only where it can be built, and gives the right results."""
 
 import ctypes
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import pytest
+from jax.experimental.pallas import mosaic_gpu
 
 from abstract_play import Config, UserError, train
-from abstract_play.nn.cpu import checks, choose_kernel, foreign, packed, xla_abi
+from abstract_play.nn.cpu import checks, foreign, packed, xla_abi
+from abstract_play.nn.kernel_choice import choose_kernel, fault_of
 from abstract_play.support.printing import say_once
 
 TINY = {"preset": "drrn", "steps": 32, "hidden_size": 8, "embedding_size": 8, "batch_size": 8, "workers": 0}
@@ -18,10 +21,10 @@ TINY = {"preset": "drrn", "steps": 32, "hidden_size": 8, "embedding_size": 8, "b
 @pytest.fixture(autouse=True)
 def unchecked(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    checks.packed_kernel_fault.cache_clear()
+    fault_of.cache_clear()
     say_once.cache_clear()
     yield
-    checks.packed_kernel_fault.cache_clear()
+    fault_of.cache_clear()
 
 
 def another_major_version(monkeypatch, tmp_path):
@@ -68,9 +71,24 @@ def test_auto_says_why_it_pads_and_packed_is_an_error(fault, cause, monkeypatch,
 
 def test_a_sound_kernel_is_used_and_compared_only_once(monkeypatch, capsys):
     assert choose_kernel("auto") == "packed" and capsys.readouterr().err == ""
-    checks.packed_kernel_fault.cache_clear()
+    fault_of.cache_clear()
     monkeypatch.delattr(checks._Example, "padded_loss")
     assert choose_kernel("auto") == "packed"
+
+
+def test_pallas_is_the_default_only_on_hopper_and_only_if_it_works(monkeypatch, capsys):
+    def on(kind, capability, wanted="auto"):
+        device = SimpleNamespace(platform="gpu", device_kind=kind, compute_capability=capability)
+        monkeypatch.setattr(jax, "local_devices", lambda: [device])
+        return choose_kernel(wanted)
+
+    with mosaic_gpu.force_gpu_interpret_mode(mosaic_gpu.InterpretGPUParams()):
+        assert on("NVIDIA H100", "9.0") == on("NVIDIA B200", "10.0", "pallas") == "pallas"
+    assert on("NVIDIA B200", "10.0") == on("NVIDIA A100", "8.0") == on("AMD Instinct", "gfx942") == "padded"
+    with pytest.raises(UserError, match="from Hopper on, not NVIDIA A100"):
+        on("NVIDIA A100", "8.0", "pallas")
+    fault_of.cache_clear()  # Without the interpreter, a CPU cannot run it.
+    assert on("NVIDIA H100", "9.0") == "padded" and "pallas kernel cannot be used" in capsys.readouterr().err
 
 
 def test_it_trains_where_the_kernels_cannot_even_be_imported(tmp_path):

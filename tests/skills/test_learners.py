@@ -18,8 +18,8 @@ from abstract_play.dqn.learner import make_learner, packed_programs, sharded_pro
 from abstract_play.dqn.replay import Situations
 from abstract_play.dqn.update import initial_state
 from abstract_play.nn.capacity import Capacities
-from abstract_play.nn.cpu import choose_kernel
 from abstract_play.nn.gru import lookup
+from abstract_play.nn.kernel_choice import choose_kernel
 from abstract_play.skills.agent import SkillAgent
 
 TINY = Config(hidden_size=8, embedding_size=8, batch_size=16, replay_size=600, learning_rate=1e-2).resolved()
@@ -88,7 +88,7 @@ def test_seeds_together_learn_what_each_learns_alone(invented_replay):
             fresh.next_state[:, 0] = [memory.store.add(f"w{index % 9} w{index % 7}{words}") for index in range(300)]
             replay.add(fresh)
 
-    assert together.capacities["decoder1_rows"] > 16 * 128
+    assert together.capacities["decoder1_rows"] > 16 * 32
     embedding = together.state.params["words"]["embedding"]
     assert len(embedding.sharding.device_set) > 1 and not embedding.sharding.is_fully_replicated
     for seed, learner in enumerate(alone):

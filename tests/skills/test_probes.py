@@ -10,7 +10,7 @@ from abstract_play.dqn.actor import Actor
 from abstract_play.dqn.learner import make_learner
 from abstract_play.dqn.policy import Policy
 from abstract_play.dqn.update import initial_state
-from abstract_play.nn.cpu import choose_kernel
+from abstract_play.nn.kernel_choice import choose_kernel
 from abstract_play.skills.agent import SkillAgent, skill_prior
 
 PROBE = Config(

@@ -1,8 +1,7 @@
-"""Decides whether the packed kernel may be used. It leans on the insides of XLA and Numba, which can change."""
+"""Loads the packed kernel, and checks it. It leans on the insides of XLA and Numba, which can change."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import jax
@@ -12,36 +11,16 @@ from jax import Array
 
 from abstract_play.nn import padded
 from abstract_play.nn.capacity import Capacities
+from abstract_play.nn.compiling import require_close
 from abstract_play.nn.cpu import xla_abi
 from abstract_play.nn.cpu.packing import PackedTexts, pack_targets, pack_texts
 from abstract_play.nn.gru import Grus, Readout
 from abstract_play.nn.vocabulary import START_MARKERS, Lists, TargetGroup
 from abstract_play.support.downloads import user_cache
-from abstract_play.support.errors import UserError
-from abstract_play.support.printing import say_once
 from abstract_play.support.workers import usable_cores
 
 _USUAL_THREADS = 8  # A batch of the usual size has too few strips for more.
 _UNOPTIMISED: Any = {"xla_backend_optimization_level": 0}  # The example runs just once.
-_TOLERANCE = 1e-4  # Of each array's largest entry. Rounding accounts for a hundredth of that.
-
-
-def choose_kernel(wanted: str) -> str:
-    """The kernel that a setting means here. auto is packed on a CPU that passes the checks, and otherwise padded."""
-    if wanted == "pallas":
-        if float(getattr(jax.devices()[0], "compute_capability", None) or 0) < 9:
-            raise UserError(
-                f"The pallas kernel needs an NVIDIA GPU from Hopper on, not {jax.devices()[0].device_kind}."
-            )
-        return wanted
-    if wanted == "padded" or jax.default_backend() != "cpu":
-        return "padded"
-    if (fault := packed_kernel_fault()) is None:
-        return "packed"
-    if wanted == "packed":
-        raise UserError(f"The packed kernel cannot be used here ({fault}). Use --kernel auto or padded.")
-    say_once(f"The packed kernel cannot be used here ({fault}). Using the padded one, which is slower.")
-    return "padded"
 
 
 def load_kernels() -> Any:
@@ -58,20 +37,11 @@ def use_threads(count: int | None = None) -> None:
     team.use_threads(count or min(usable_cores(), _USUAL_THREADS))
 
 
-@cache
-def packed_kernel_fault() -> str | None:
-    """Why the packed kernel cannot be built or trusted here, in one line. None if it can."""
-    try:
-        xla_abi.check()
-        use_threads()
-        _compare_with_padded()
-    except MemoryError:
-        raise
-    except Exception as error:  # A new Numba or XLA can fail in any way.
-        lines = [line for line in str(error).splitlines() if line.strip()]
-        cause = " ".join(" ".join(lines[:2]).split())[:200]
-        return cause if isinstance(error, xla_abi.IncompatibleXla) else f"{type(error).__name__}: {cause}"
-    return None
+def check_packed_kernel() -> None:
+    """Builds the kernel and starts its threads. Raises an error if it cannot be built or trusted here."""
+    xla_abi.check()
+    use_threads()
+    _compare_with_padded()
 
 
 class _Example:
@@ -122,12 +92,8 @@ def _compare_with_padded() -> None:
     with suppress(OSError):
         if passed.exists():
             return
-    results = (
-        traced.lower().compile(_UNOPTIMISED)(*weights) for traced in (packed, with_gradients(example.padded_loss))
-    )
-    for found, expected in zip(*(jax.tree.leaves(jax.device_get(result)) for result in results), strict=True):
-        if not (abs(found - expected) <= _TOLERANCE * abs(expected).max()).all():
-            raise ArithmeticError("its results differ from the padded kernel's")
+    pair = packed, with_gradients(example.padded_loss)
+    require_close(*(traced.lower().compile(_UNOPTIMISED)(*weights) for traced in pair))
     with suppress(OSError):
         passed.parent.mkdir(parents=True, exist_ok=True)
         passed.touch()

@@ -1,0 +1,68 @@
+"""Chooses what runs the GRUs. The fast kernels lean on parts of JAX and Numba that can change, so each is checked."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from abstract_play.nn import recurrence
+from abstract_play.nn.compiling import precision, require_close
+from abstract_play.nn.cpu import IncompatibleXla, check_packed_kernel
+from abstract_play.support.errors import UserError
+from abstract_play.support.printing import say_once
+
+_HOPPER = 9  # The compute capability of an H100 or H200.
+
+
+def choose_kernel(wanted: str) -> str:
+    """The kernel that a setting means here: packed, pallas or padded.
+
+    auto takes the Pallas kernel only on the generation of GPUs on which it has been run.
+    """
+    device = jax.local_devices()[0]
+    generation = int(float(getattr(device, "compute_capability", 0))) if "NVIDIA" in device.device_kind else 0
+    if wanted == "pallas" and generation < _HOPPER:
+        raise UserError(f"The pallas kernel needs an NVIDIA GPU from Hopper on, not {device.device_kind}.")
+    fast = "packed" if device.platform == "cpu" else "pallas" if generation == _HOPPER or wanted == "pallas" else None
+    if wanted == "padded" or fast is None:
+        return "padded"
+    if (fault := fault_of(check_packed_kernel if fast == "packed" else check_pallas_kernel)) is None:
+        return fast
+    if wanted == fast:
+        raise UserError(f"The {fast} kernel cannot be used here ({fault}). Use --kernel auto or padded.")
+    say_once(f"The {fast} kernel cannot be used here ({fault}). Using the padded one, which is slower.")
+    return "padded"
+
+
+@cache
+def fault_of(check: Callable[[], None]) -> str | None:
+    """Why a kernel cannot be built or trusted here, in one line. None if it can."""
+    try:
+        check()
+    except MemoryError:
+        raise
+    except Exception as error:  # A new Numba or JAX can fail in any way.
+        lines = [line for line in str(error).splitlines() if line.strip()]
+        cause = " ".join(" ".join(lines[:2]).split())[:200]
+        return cause if isinstance(error, IncompatibleXla) else f"{type(error).__name__}: {cause}"
+    return None
+
+
+def check_pallas_kernel() -> None:
+    """Raises an error unless its states and gradients are those of the plain loop, on an example."""
+    from abstract_play.nn import pallas
+
+    lengths, size, random = np.array([2, 0, 3, 1, 2], np.int32), 8, np.random.default_rng(0)
+    shapes = (10, 3 * size), (size, 3 * size), (3 * size,), (len(lengths), size)
+    arrays = [random.standard_normal(shape, np.float32) / 2 for shape in shapes]
+
+    def loss(sweep: recurrence.Sweep, arrays: list[Array]) -> Array:
+        spans = recurrence.Spans(*map(jnp.asarray, (lengths.cumsum() - lengths, lengths)))
+        return jnp.square(recurrence.states_after(sweep, "float32", *arrays, spans)).sum()  # type: ignore[call-arg]
+
+    with precision():
+        sweeps = pallas.sweep, partial(recurrence.loop, dtype="float32")
+        require_close(*(jax.jit(jax.value_and_grad(partial(loss, sweep)))(arrays) for sweep in sweeps))
