@@ -88,7 +88,7 @@ class Config(ExploreSettings, SkillSettings):
         from abstract_play.games.machine.first_use import compiling_elsewhere  # Numba would triple the time of --help.
         from abstract_play.games.pool import GamePool
 
-        with compiling_elsewhere() as must_wait:
+        with compiling_elsewhere(own_cores=1) as must_wait:
             if must_wait:
                 self.agent_class().compile_ahead(self)
         cores, workers = usable_cores(), self.workers

@@ -1,5 +1,6 @@
-"""On the first use after installing, compiles the Z-machine in two processes side by side, into Numba's cache."""
+"""On the first use after installing, compiles the Z-machine in other processes, into Numba's cache."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
@@ -14,12 +15,20 @@ from abstract_play.support.workers import DEADLINE_SECONDS, Child, usable_cores
 
 
 @contextmanager
-def compiling_elsewhere() -> Iterator[bool]:
-    """Yields whether the children are at work, and then waits for them. Whatever they fail at compiles on use."""
-    is_due = awaits_compiling(screening.screen) and usable_cores() > 1
-    children = [Child(_compile_interpreter), Child(_compile_probes)] if is_due else []
+def compiling_elsewhere(own_cores: int = 0) -> Iterator[bool]:
+    """Yields whether children are at work, on all but `own_cores`, and then compiles the small probes and waits.
+
+    Whatever a child fails at is compiled when it is first called.
+    """
+    is_due, children = awaits_compiling(screening.screen) and usable_cores() > 1, []
+    for parts in ([_HALVES] if usable_cores() - own_cores < 2 else [_HALVES[:1], _HALVES[1:]]) if is_due else ():
+        children.append(Child(_compile))
+        children[-1].post(parts)
     try:
         yield is_due
+        for probe, signature in signatures().items() if is_due else ():
+            if probe is not screening.screen:
+                probe.compile(signature)
         for child in children:
             child.reply(DEADLINE_SECONDS)
     finally:
@@ -42,12 +51,15 @@ def signatures() -> dict[Any, tuple]:
     return {probe: tuple(map(typeof, arguments)) for probe, arguments in examples.items()}
 
 
-def _compile_interpreter(connection: Connection) -> None:
-    zmachine.interpreter()
-    connection.send(True)
+def _compile_screen() -> None:
+    screening.screen.compile(signatures()[screening.screen])
 
 
-def _compile_probes(connection: Connection) -> None:
-    for probe, signature in signatures().items():
-        probe.compile(signature)
+_HALVES = zmachine.interpreter, _compile_screen
+
+
+def _compile(connection: Connection) -> None:
+    gc.disable()  # Collecting takes a seventh of the time, and the process is about to end.
+    for part in connection.recv():
+        part()
     connection.send(True)

@@ -342,6 +342,13 @@ def _note_takings(m: Machine, s: Screen, action: Numbers, thing: int) -> None:
     _reset(m, status)
 
 
+@compiled
+def _singles(m: Machine, s: Screen, actions: Numbers, index: int, count: int) -> None:
+    """Runs an action on each thing, or on none. Called from `screen` itself, `_try` would compile a second time."""
+    for thing in range(count if actions[index, SLOTS] else 1):
+        _try(m, s, actions, index, thing if actions[index, SLOTS] else NOBODY, NOBODY)
+
+
 @cached(njit, imports=[layout, memo, probes, tables, zmachine], nogil=True, **OPTIONS)
 def screen(
     machines: NDArray[np.void],
@@ -393,8 +400,7 @@ def screen(
         elif action[SLOTS] == 2:
             _pairs(m, s, actions, index, count * (count > 1))
         else:
-            for thing in range(count if action[SLOTS] else 1):
-                _try(m, s, actions, index, thing if action[SLOTS] else as_int(NOBODY), as_int(NOBODY))
+            _singles(m, s, actions, index, count)
         for side in range(2):
             if action[MANY] >> side & 1:
                 _leads_for_all(s, index, action[SLOTS], side, count)

@@ -728,7 +728,7 @@ def _interpret(m: Machine, sp: int, fp: int, fuel: int, address: int) -> int:
                 return RETURNED
             store, at = (NOWHERE, at) if stack[fp & 2047] >> 12 else (as_int(memory[at]), at + 1)
             if registers[RECORDING] and (fp == registers[RECORDING] or not memo.note_result(m, store)):
-                memo.stop(m, fuel, as_int(value & 0xFFFF) if fp == registers[RECORDING] else -1)
+                memo.stop(m, fuel, value & 0xFFFF if fp == registers[RECORDING] else -1)
             sp, fp, row = fp + 4, stack[fp + 1 & 2047] + 1, as_int(m.row_at[at]) or _row(m, at)
             m.arrivals[row & 0xFFFF] |= ENTERED if store == NOWHERE else WITH_RESULT
             m.heat[row & 0xFFFF] += registers[NATIVE] & (m.row_entries[row & 0xFFFF] != 0)  # It lacks this way in.
