@@ -50,7 +50,7 @@ def stacked(trees: Sequence[Any]) -> Any:
         if len(shapes := {leaf.shape for leaf in leaves}) == 1:
             return np.array(leaves)
         largest = np.max(list(shapes), axis=0)
-        return np.array([np.pad(leaf, [(0, spare) for spare in largest - leaf.shape]) for leaf in leaves])
+        return np.array([np.pad(leaf, np.c_[0 * largest, largest - leaf.shape]) for leaf in leaves])
 
     return jax.tree.map(stack, *trees)
 

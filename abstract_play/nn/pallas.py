@@ -5,6 +5,8 @@ in a register, and the threads share the states through the chip's own memory.
 """
 
 from collections.abc import Sequence
+from functools import partial
+from operator import setitem
 from typing import Any
 
 import jax
@@ -55,7 +57,7 @@ def sweep(
             products = _products(shared, weights, bias)
             for finish, product, row, span in zip(finishes, products, places, lanes, strict=True):
                 carry, output = finish(product)
-                pallas.when(time < span.lengths)(lambda row=row, output=output: out.__setitem__(row, output))
+                pallas.when(time < span.lengths)(partial(setitem, out, row, output))
                 carries.append(carry)
             return carries
 

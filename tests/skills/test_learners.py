@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import chex
@@ -18,6 +19,7 @@ from abstract_play.dqn.learner import make_learner, packed_programs, sharded_pro
 from abstract_play.dqn.replay import Situations
 from abstract_play.dqn.update import initial_state
 from abstract_play.nn.capacity import Capacities
+from abstract_play.nn.cpu import use_threads
 from abstract_play.nn.gru import lookup
 from abstract_play.nn.kernel_choice import choose_kernel
 from abstract_play.skills.agent import SkillAgent
@@ -43,6 +45,27 @@ def test_one_compilation_serves_batches_of_every_ordinary_size(invented_replay, 
         learner.q_values([memory], [Situations(drawn.state, drawn.next_actions, drawn.skill)])
         assert np.isfinite(learner.update([memory], [replay.table], np.arange(16)[None, None])()).all()
     assert [program._cache_size() for program in programs] == [count + 1 for count in before]
+
+
+def test_an_update_is_the_same_bit_for_bit_with_any_number_of_threads(invented_replay):
+    config = replace(TINY, hidden_size=6)
+    memory, replay = invented_replay(config, longest=400)  # The first words' gradients are too small for a float.
+    batch = make_batch("packed", memory, replay.table.take(np.arange(16)), Layout(terms=("forward",)), Capacities())
+    assert min(batch.choices.texts.layout.strip_count, batch.targets.layout.strip_count, batch.targets.piece_count) > 3
+
+    def updated(threads):
+        learner = start(config, [0])
+        use_threads(threads)
+        learner.update([memory], [replay.table], np.arange(48).reshape(1, 3, 16))
+        return learner.host_state()
+
+    alone = updated(1)
+    for threads in (2, 3, 16):
+        chex.assert_trees_all_equal(updated(threads), alone)
+    with ThreadPoolExecutor() as pool:  # One of these has the helpers, and the others work alone.
+        for state in pool.map(updated, [2] * 3):
+            chex.assert_trees_all_equal(state, alone)
+    use_threads()
 
 
 def test_a_repeated_text_is_sent_once(invented_replay):

@@ -263,4 +263,6 @@ def test_pruning_the_texts_changes_no_episode_and_survives_resuming(tmp_path, mo
 def test_bfloat16_is_refused_where_it_would_be_float32(tmp_path):
     with pytest.raises(UserError, match="dtype has no effect"):
         train(replace(LIGHT, dtype="bfloat16", out=tmp_path / "run"))
+    with pytest.raises(UserError, match="dtype has no effect"):
+        train(replace(LIGHT, dtype="tf32", kernel="padded", out=tmp_path / "run"))
     assert not (tmp_path / "run").exists()

@@ -27,9 +27,9 @@ def submitted(command, tmp_path):
     """The lines of the script that sbatch gets."""
     command("sbatch", f'cp "$1" {tmp_path}/script; exit 1')
 
-    def lines(options):
+    def lines(options, seeds=1):
         with pytest.raises(UserError, match="did not take"):
-            sweep([Config(progress=False)], tmp_path / "runs", slurm=options)
+            sweep([Config(progress=False, seeds=seeds)], tmp_path / "runs", slurm=options)
         return (tmp_path / "script").read_text().replace("#SBATCH ", "").splitlines()
 
     return lines
@@ -48,6 +48,12 @@ def submitted(command, tmp_path):
 def test_an_option_replaces_the_default_that_it_excludes(submitted, options, wanted, default):
     assert default in submitted({})
     assert wanted in (lines := submitted(options)) and default not in lines
+
+
+@pytest.mark.parametrize("options", [{"gres": "GPU:h100:1"}, {"additional_parameters": {"--gpus-per-node": 1}}])
+def test_seeds_share_a_job_that_has_a_gpu(submitted, options):
+    assert {"--cpus-per-task=4", "--mem=6G"} <= set(submitted(options, seeds=3))
+    assert {"--cpus-per-task=2", "--array=0-2%3"} <= set(submitted({"partition": "gpus"}, seeds=3))
 
 
 def test_text_from_a_command_line_gets_submitits_types(submitted):

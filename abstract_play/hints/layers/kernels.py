@@ -15,15 +15,14 @@ _apart = lax.optimization_barrier  # XLA leaves a loop scalar if it fuses a gath
 
 
 def jit(function: Callable, **arguments: Any) -> Callable:
-    """`jax.jit` in float32, with the text kernels' options but for one: YNNPACK has the fastest products here."""
+    """`jax.jit` in float32, with the options that are fastest on a CPU."""
 
     @wraps(function)
     def in_float32(*values: Any) -> Any:
         with precision():
             return function(*values)
 
-    options = {name: value for name, value in compiler_options().items() if "ynn" not in name}
-    return jax.jit(in_float32, compiler_options=options, **arguments)
+    return jax.jit(in_float32, compiler_options=compiler_options(for_texts=False), **arguments)
 
 
 def convolve(images: Array, kernel: Array, bias: Array, size: int, stride: int) -> Array:

@@ -21,7 +21,8 @@ MOST_THREADS = 16
 
 # Places in three records of 8-byte words. The team's own begins with pthread's mutex and two of its conditions.
 _MUTEX, _POSTED, _PROGRESSED, _THREADS, _JOB, _TEAM_WORDS = 0, 16, 32, 48, 49, 50
-_FRAME, _HANDLER, _SEATS, _INSIDE, _CLAIMED, _DONE, _JOB_WORDS = range(7)  # One call of a kernel.
+_FRAME, _HANDLER, _SEATS, _INSIDE, _CLAIMED, _DONE, _ROUNDING = range(7)  # One call of a kernel.
+_JOB_WORDS = _ROUNDING + 8  # Room for C's fenv_t.
 # One thread's part in a job. It begins with zero, which tells it from XLA's call frame.
 # THREAD is below MOST_THREADS and is no other member's, so it picks scratch space.
 THREAD, TASK, _ITS_JOB, _PHASE_START, _CLAIM, _IS_WORKING, _MEMBER_WORDS = range(1, 8)
@@ -33,6 +34,7 @@ _libc.pthread_mutex_init(ctypes.byref(_team.contents, 8 * _MUTEX), None)
 for _condition in (_POSTED, _PROGRESSED):
     _libc.pthread_cond_init(ctypes.byref(_team.contents, 8 * _condition), None)
 binding.add_symbol("abstract_play_team", ctypes.addressof(_team.contents))
+_fegetenv, _fesetenv = (types.ExternalFunction(name, types.intc(types.int64)) for name in ("fegetenv", "fesetenv"))
 _helpers: list[threading.Thread] = []
 
 
@@ -57,6 +59,7 @@ def _helper() -> Any:
             _seat(member, job)
             job[_INSIDE] += 1
             _pthread("mutex_unlock", team, _MUTEX)
+            _fesetenv(address_of(job) + 8 * _ROUNDING)  # XLA's threads flush tiny numbers to zero.
             _call(job[_HANDLER], member)
             _pthread("mutex_lock", team, _MUTEX)
             job[_INSIDE] -= 1
@@ -81,6 +84,7 @@ def begin(member: Any, frame: Any, handler: int) -> None:
     team, job = symbol("abstract_play_team"), words_at(address_of(member) + 8 * _MEMBER_WORDS)
     job[_FRAME], job[_HANDLER], job[_SEATS] = address_of(frame), handler, team[_THREADS] or 1
     job[_INSIDE] = job[_CLAIMED] = job[_DONE] = 0
+    _fegetenv(address_of(job) + 8 * _ROUNDING)
     _seat(member, job)
     _pthread("mutex_lock", team, _MUTEX)
     team[_JOB] = team[_JOB] or address_of(job)
