@@ -127,7 +127,10 @@ def _choices(
     elif is_gru:
         words = list(map(store.texts.join, distinct))
         # Spare rows cost as much as the others here, so these start smaller.
-        field = capacities.fit("field_rows", max(map(len, words[:3])), least_rows // 4, headroom=1), len(places[0])
+        field = (
+            capacities.fit("field_rows", max(map(len, words[:3])), max(1024, least_rows // 4), headroom=1),
+            len(places[0]),
+        )
         sizes = field, field, field, (capacities.fit("command_rows", len(words[3]), 2 * commands, headroom=1), commands)
         groups = zip(words, map(store.texts.lengths, distinct), sizes, strict=True)
         texts = RaggedTexts(
@@ -170,7 +173,9 @@ def _ragged_targets(kernel: str, texts: Lists, group: TargetGroup, size: int, ca
     """One decoder's groups get one shape, so that they advance together."""
     kinds, usual_words = (3, 32) if group.gru == DECODER_OF["forward"] else (1, 8)
     words = int(texts.lengths(group.ids).sum()) + len(group.ids)
-    rows = kinds * capacities.fit(f"decoder{group.gru}_rows", -(-words // kinds), size * usual_words, headroom=1)
+    rows = kinds * capacities.fit(
+        f"decoder{group.gru}_rows", -(-words // kinds), max(size, 16) * usual_words, headroom=1
+    )
     return ragged_targets(texts, group, rows, size * kinds, kernel == "pallas")
 
 
