@@ -19,6 +19,7 @@ from workloads import random_play
 
 from abstract_play.config import Config
 from abstract_play.dqn.actor import Actor
+from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.support.workers import usable_cores
 
 REPLAY_STEPS = {"zork1": 10_000, "spellbrkr": 1_200, "anchor": 1_200, "yomomma": 320}
@@ -65,4 +66,5 @@ def main(only: tuple[str, ...] = ("*",), out: Path | None = None) -> None:
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    with reuse_freed_memory():  # Before JAX starts its threads, as in training.
+        tyro.cli(main)

@@ -28,7 +28,7 @@ def run_training(cache: Path, *, library: bool = False, first_use: bool = False,
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
         environment["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
         if first_use:
-            environment["NUMBA_CACHE_DIR"] = f"{scratch}/numba"
+            environment |= {"NUMBA_CACHE_DIR": f"{scratch}/numba", "XDG_CACHE_HOME": f"{scratch}/cache"}
         started, first_update = time.monotonic(), None
         process = subprocess.Popen(
             [sys.executable, "-c", _PRINT_PEAK, *command], env=environment, stdout=subprocess.PIPE

@@ -17,6 +17,7 @@ from abstract_play.dqn.batches import Batch, make_batch
 from abstract_play.dqn.learner import make_learner, packed_programs
 from abstract_play.dqn.update import Model, initial_state
 from abstract_play.nn.capacity import Capacities
+from abstract_play.nn.cpu import use_threads
 from abstract_play.nn.kernel_choice import choose_kernel
 from abstract_play.nn.optimiser import LearnerState
 from abstract_play.profiling import useful_flops
@@ -36,10 +37,12 @@ def against_pytorch(actor: Actor, kernel: str = "auto") -> dict[str, Any]:
     agent = TorchAgent(config, state.params, len(actor.memory.store.word_ids), device)
     batches = [torch_batch(actor.memory, actor.replay.table.take(drawn), device) for drawn in rows]
 
-    def ours(config: Config, seeds: int) -> Callable[[], np.ndarray]:
+    def ours(config: Config, seeds: int, threads: int | None = None) -> Callable[[], np.ndarray]:
         learner = make_learner(kernel, SkillAgent.model_for(config), range(seeds), [state] * seeds)
 
         def run() -> np.ndarray:
+            if kernel == "packed":
+                use_threads(threads)
             running = None
             metrics: list[np.ndarray] = []
             for drawn in rows[:, None]:  # As in training, one update runs while the next is built.
@@ -59,12 +62,14 @@ def against_pytorch(actor: Actor, kernel: str = "auto") -> dict[str, Any]:
 
     threads = torch.get_num_threads()
     entries = {"jax": ours(config, 1)}
-    if jax.default_backend() != "cpu":
+    if kernel == "packed":
+        entries["jax_one_thread"] = ours(config, 1, threads=1)
+    elif jax.default_backend() != "cpu":
         entries["jax_16_seeds"] = ours(config, 16)
     with reuse_freed_memory():  # It helps both.
         expected = theirs(threads)()
         best_threads = min({1, threads}, key=lambda count: _seconds(theirs(count)))
-        with ThreadPoolExecutor() as pool:  # They compile side by side.
+        with ThreadPoolExecutor(1 if kernel == "packed" else None) as pool:  # On a GPU they compile side by side.
             first = dict(zip(entries, pool.map(lambda run: run(), entries.values()), strict=True))
         entries["torch"] = theirs(best_threads)
         seconds: dict[str, list[float]] = {name: [] for name in entries}

@@ -34,6 +34,7 @@ from abstract_play.dqn.actor import Actor
 from abstract_play.dqn.learner import make_learner
 from abstract_play.dqn.update import initial_state
 from abstract_play.nn.kernel_choice import choose_kernel
+from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.compile_cache import compile_cache
 from abstract_play.runs.folder import RunFolder
 from abstract_play.runs.resuming import saved_agent
@@ -143,4 +144,5 @@ def main(out: Path = Path("machine.json")) -> None:
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    with reuse_freed_memory():  # Before JAX starts its threads, as in training.
+        tyro.cli(main)

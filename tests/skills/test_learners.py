@@ -62,7 +62,7 @@ def test_an_update_is_the_same_bit_for_bit_with_any_number_of_threads(invented_r
     alone = updated(1)
     for threads in (2, 3, 16):
         chex.assert_trees_all_equal(updated(threads), alone)
-    with ThreadPoolExecutor() as pool:  # One of these has the helpers, and the others work alone.
+    with ThreadPoolExecutor() as pool:  # Their kernels take turns at the helpers and the scratch space.
         for state in pool.map(updated, [2] * 3):
             chex.assert_trees_all_equal(state, alone)
     use_threads()

@@ -34,6 +34,7 @@ def _place(*fields: Any) -> int:
 _FRAME_EXTENSION, _FRAME_ARGUMENTS = _place(CallFrame.extension), _place(CallFrame.arguments, Buffers.buffers)
 _FRAME_RESULTS = _place(CallFrame.results, Buffers.buffers)
 _FRAME_RESULT_COUNT = _place(CallFrame.results, Buffers.count)
+_FRAME_ARGUMENT_COUNT = _place(CallFrame.arguments, Buffers.count)
 _EXTENSION_TYPE, _EXTENSION_METADATA = _place(MetadataExtension.type), _place(MetadataExtension.metadata)
 _METADATA_VERSION = _place(Metadata.version, Version.major)
 _BUFFER_DATA, _BUFFER_RANK, _BUFFER_SIZES = _place(Buffer.data), _place(Buffer.rank), _place(Buffer.dims)
@@ -48,14 +49,20 @@ _TYPES_BY_NAME: dict[str, Any] = {}  # A cached function can close over a name, 
 def call(kernel: Callable, inputs: tuple, outputs: list, scratch: list) -> tuple:
     """Runs `kernel(member, *inputs, *outputs, *scratch)` on a CPU, in each thread of the `team`. Returns the outputs.
 
-    Inputs are arrays, and the others shapes, alone or in named tuples. Those become float32 arrays with any contents.
-    `xla_abi.check` must have passed.
+    Inputs are arrays, and the others shapes, which become float32 arrays with any contents. Inputs and outputs may be
+    in named tuples. `xla_abi.check` must have passed.
     """
-    shapes, layout = jax.tree.flatten([*outputs, *scratch], is_leaf=lambda node: type(node) is tuple)
-    results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
-    name, _ = _register(kernel, _type_of(inputs), _type_of(tuple(jax.tree.unflatten(layout, results))))
-    operation = jax.ffi.ffi_call(name, results, vmap_method="sequential")
-    return tuple(jax.tree.unflatten(layout, operation(*jax.tree.leaves(inputs)))[: len(outputs)])
+    shapes, layout = jax.tree.flatten(outputs, is_leaf=lambda node: type(node) is tuple)
+    results, spaces = ([jax.ShapeDtypeStruct(shape, np.float32) for shape in each] for each in (shapes, scratch))
+    # The last input tells the kernel each scratch array's offset and shape.
+    offsets = np.cumsum([0, *(4 * space.size + -4 * space.size % team.ALIGNMENT for space in spaces)])
+    plan = np.array(
+        [number for pair in zip(offsets // team.ALIGNMENT, scratch, strict=False) for number in np.r_[pair]]
+    )
+    team.reserve_scratch(int(offsets[-1]))
+    kinds = map(_type_of, (inputs, tuple(jax.tree.unflatten(layout, results)), tuple(spaces)))
+    operation = jax.ffi.ffi_call(_register(kernel, *kinds)[0], results, vmap_method="sequential")
+    return tuple(jax.tree.unflatten(layout, operation(*jax.tree.leaves(inputs), plan.astype(np.int32))))
 
 
 @cache
@@ -73,7 +80,7 @@ def _type_of(tree: tuple) -> str:
 
 
 @cache
-def _register(kernel: Callable, inputs: str, outputs: str) -> tuple[str, Any]:
+def _register(kernel: Callable, inputs: str, outputs: str, scratch: str) -> tuple[str, Any]:
     """The name by which XLA knows the kernel, and its machine code, which this cache keeps alive."""
 
     def handle(caller: Any) -> int:
@@ -84,14 +91,16 @@ def _register(kernel: Callable, inputs: str, outputs: str) -> tuple[str, Any]:
                 return 0
             member = on_the_stack(OWN_WORDS)
             team.begin(member, caller, symbol(name)[0])
-        frame = team.frame_of(member)
-        kernel(member, *(_arrays(frame[_FRAME_ARGUMENTS], inputs) + _arrays(frame[_FRAME_RESULTS], outputs)))
+        frame, space = team.frame_and_scratch(member)
+        plan = words_at(words_at(frame[_FRAME_ARGUMENTS])[frame[_FRAME_ARGUMENT_COUNT] - 1])[_BUFFER_DATA]
+        given = _arrays(frame[_FRAME_ARGUMENTS], inputs) + _arrays(frame[_FRAME_RESULTS], outputs)
+        kernel(member, *(given + _carve(space, plan, scratch)))
         if is_from_xla:
             team.end(member)
         return 0
 
     # Numba's cache sees edits to this file alone, and mixes up what processes store under one name at the same time.
-    digest = hashlib.sha256(repr((build_digest(), inputs, outputs)).encode()).hexdigest()
+    digest = hashlib.sha256(repr((build_digest(), inputs, outputs, scratch)).encode()).hexdigest()
     name = handle.__qualname__ = f"{kernel.__name__}_{digest[:16]}"
     own_address = ctypes.c_int64()
     llvmlite.binding.add_symbol(name, ctypes.addressof(own_address))
@@ -116,9 +125,9 @@ def _answers_metadata(frame: Any) -> bool:
 
 @compiled
 def _use_huge_pages(buffer: Any) -> None:
-    """Whatever its settings, glibc maps XLA's scratch space afresh for each call if that is above 64 MB.
+    """glibc maps XLA's temporary arrays afresh for each call if they come to more than 64 MB.
 
-    With small pages, the faults then take as long as the update.
+    That is unless `runs.allocator` came before JAX's threads. With small pages, the faults take as long as the update.
     """
     start, size = buffer[_BUFFER_DATA], 4
     for axis in range(buffer[_BUFFER_RANK]):
@@ -154,3 +163,22 @@ def _arrays(typing: Any, buffers: Any, name: Any) -> Any:
         return take(signature.return_type)
 
     return _TYPES_BY_NAME[name.literal_value](buffers, name), emit
+
+
+@intrinsic(prefer_literal=True)
+def _carve(typing: Any, space: Any, plan: Any, name: Any) -> Any:
+    """The tuple of arrays that has the type `name`, in `space`. The int32 at `plan` give their offsets and shapes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: list) -> Any:
+        numbers, places = builder.inttoptr(arguments[1], cgutils.int32_t.as_pointer()), count()
+
+        def take() -> Any:
+            return builder.zext(builder.load(cgutils.gep(builder, numbers, next(places))), cgutils.intp_t)
+
+        def carve(kind: Any) -> Any:
+            address = builder.add(arguments[0], builder.mul(take(), cgutils.intp_t(team.ALIGNMENT)))
+            return array_at(context, builder, kind, address, [take() for _ in range(kind.ndim)])
+
+        return context.make_tuple(builder, signature.return_type, list(map(carve, signature.return_type)))
+
+    return _TYPES_BY_NAME[name.literal_value](space, plan, name), emit

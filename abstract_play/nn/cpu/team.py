@@ -9,6 +9,7 @@ import threading
 from functools import cache
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import cfunc, types
 from numba.core import cgutils
@@ -18,9 +19,11 @@ from abstract_play.nn.cpu.pointers import WORDS, address_of, compiled, on_the_st
 from abstract_play.support.numba_cache import cached
 
 MOST_THREADS = 16
+ALIGNMENT = 128  # Of scratch space, in bytes.
 
-# Places in three records of 8-byte words. The team's own begins with pthread's mutex and two of its conditions.
-_MUTEX, _POSTED, _PROGRESSED, _THREADS, _JOB, _TEAM_WORDS = 0, 16, 32, 48, 49, 50
+# Places in three records of 8-byte words. The team's own begins with two of pthread's mutexes and two conditions.
+_TURN, _MUTEX, _POSTED, _PROGRESSED = range(0, 64, 16)  # A job holds the first from its beginning to its end.
+_THREADS, _JOB, _SCRATCH, _TEAM_WORDS = range(64, 68)
 _FRAME, _HANDLER, _SEATS, _INSIDE, _CLAIMED, _DONE, _ROUNDING = range(7)  # One call of a kernel.
 _JOB_WORDS = _ROUNDING + 8  # Room for C's fenv_t.
 # One thread's part in a job. It begins with zero, which tells it from XLA's call frame.
@@ -30,12 +33,13 @@ THREAD, TASK, _ITS_JOB, _PHASE_START, _CLAIM, _IS_WORKING, _MEMBER_WORDS = range
 _libc = ctypes.CDLL(None)
 _libc.calloc.restype = ctypes.POINTER(ctypes.c_int64)
 _team = _libc.calloc(_TEAM_WORDS, 8)  # Never freed: helpers sleep on it until the process ends.
-_libc.pthread_mutex_init(ctypes.byref(_team.contents, 8 * _MUTEX), None)
-for _condition in (_POSTED, _PROGRESSED):
+for _mutex, _condition in ((_TURN, _POSTED), (_MUTEX, _PROGRESSED)):
+    _libc.pthread_mutex_init(ctypes.byref(_team.contents, 8 * _mutex), None)
     _libc.pthread_cond_init(ctypes.byref(_team.contents, 8 * _condition), None)
 binding.add_symbol("abstract_play_team", ctypes.addressof(_team.contents))
 _fegetenv, _fesetenv = (types.ExternalFunction(name, types.intc(types.int64)) for name in ("fegetenv", "fesetenv"))
 _helpers: list[threading.Thread] = []
+_scratch = np.empty(0, np.uint8)
 
 
 def use_threads(count: int) -> None:
@@ -44,6 +48,19 @@ def use_threads(count: int) -> None:
         _helpers.append(threading.Thread(target=_helper().ctypes, name="update", daemon=True))
         _helpers[-1].start()
     _team[_THREADS] = count
+
+
+def reserve_scratch(size: int) -> None:
+    """Gives every later job at least so many bytes. XLA would take them afresh from the system for each update."""
+    global _scratch
+    turn = ctypes.byref(_team.contents, 8 * _TURN)
+    try:
+        _libc.pthread_mutex_lock(turn)
+        if size + ALIGNMENT > len(_scratch):
+            _scratch = np.empty(size + ALIGNMENT, np.uint8)
+            _team[_SCRATCH] = _scratch.ctypes.data + -_scratch.ctypes.data % ALIGNMENT
+    finally:
+        _libc.pthread_mutex_unlock(turn)
 
 
 @cache
@@ -80,14 +97,15 @@ OWN_WORDS = _MEMBER_WORDS + _JOB_WORDS
 
 @compiled
 def begin(member: Any, frame: Any, handler: int) -> None:
-    """Asks the helpers to call `handler` too, unless they have a job. `member` has room for OWN_WORDS."""
+    """Waits for any other job to end, and asks the helpers to call `handler` too. `member` has OWN_WORDS."""
     team, job = symbol("abstract_play_team"), words_at(address_of(member) + 8 * _MEMBER_WORDS)
     job[_FRAME], job[_HANDLER], job[_SEATS] = address_of(frame), handler, team[_THREADS] or 1
     job[_INSIDE] = job[_CLAIMED] = job[_DONE] = 0
     _fegetenv(address_of(job) + 8 * _ROUNDING)
     _seat(member, job)
+    _pthread("mutex_lock", team, _TURN)
     _pthread("mutex_lock", team, _MUTEX)
-    team[_JOB] = team[_JOB] or address_of(job)
+    team[_JOB] = address_of(job)
     _pthread("mutex_unlock", team, _MUTEX)
     _pthread("cond_broadcast", team, _POSTED)
 
@@ -97,11 +115,11 @@ def end(member: Any) -> None:
     """Returns once the helpers have left the job that `begin` began."""
     team = symbol("abstract_play_team")
     _pthread("mutex_lock", team, _MUTEX)
-    if team[_JOB] == member[_ITS_JOB]:
-        team[_JOB] = 0
+    team[_JOB] = 0
     while words_at(member[_ITS_JOB])[_INSIDE]:
         _pthread("cond_wait", team, _PROGRESSED)
     _pthread("mutex_unlock", team, _MUTEX)
+    _pthread("mutex_unlock", team, _TURN)
 
 
 @compiled
@@ -128,14 +146,14 @@ def takes_task(member: Any, count: int) -> bool:
 
 
 @compiled
-def frame_of(member: Any) -> Any:
-    """XLA's call frame for the job."""
-    return words_at(words_at(member[_ITS_JOB])[_FRAME])
+def frame_and_scratch(member: Any) -> tuple[Any, int]:
+    """XLA's call frame for the job, and the address of its scratch space."""
+    return words_at(words_at(member[_ITS_JOB])[_FRAME]), symbol("abstract_play_team")[_SCRATCH]
 
 
 @intrinsic(prefer_literal=True)
 def _pthread(typing: Any, name: Any, team: Any, place: Any) -> Any:
-    """Calls pthread's function on the mutex or a condition. A wait takes the mutex as well."""
+    """Calls pthread's function on a mutex or a condition. A wait takes _MUTEX as well."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: list) -> None:
         places = [place.literal_value, *[_MUTEX] * (name.literal_value == "cond_wait")]
