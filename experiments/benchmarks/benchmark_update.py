@@ -32,6 +32,7 @@ def against_pytorch(actor: Actor, kernel: str = "auto") -> dict[str, Any]:
     import torch
     from torch_agent import TorchAgent, torch_batch
 
+    torch.set_flush_denormal(True)  # As XLA does. Long texts give tiny gradients, which are slow on some processors.
     (config, _, state), rows, kernel = _start(actor), actor.sample(BATCHES), choose_kernel(kernel)
     device = "cuda" if jax.default_backend() == "gpu" else "cpu"
     agent = TorchAgent(config, state.params, len(actor.memory.store.word_ids), device)
