@@ -26,7 +26,8 @@ def choose_kernel(wanted: str) -> str:
     generation = int(float(getattr(device, "compute_capability", 0))) if "NVIDIA" in device.device_kind else 0
     if wanted == "pallas" and generation < _HOPPER:
         raise UserError(f"The pallas kernel needs an NVIDIA GPU from Hopper on, not {device.device_kind}.")
-    fast = "packed" if device.platform == "cpu" else "pallas" if generation == _HOPPER or wanted == "pallas" else None
+    on_a_gpu = "pallas" if generation == _HOPPER or wanted == "pallas" else None
+    fast = "packed" if jax.default_backend() == "cpu" else on_a_gpu
     if wanted == "padded" or fast is None:
         return "padded"
     if (fault := fault_of(check_packed_kernel if fast == "packed" else check_pallas_kernel)) is None:

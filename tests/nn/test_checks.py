@@ -78,10 +78,11 @@ def test_a_sound_kernel_is_used_and_compared_only_once(monkeypatch, capsys):
 
 def test_pallas_is_the_default_only_on_hopper_and_only_if_it_works(monkeypatch, capsys):
     def on(kind, capability, wanted="auto"):
-        device = SimpleNamespace(platform="gpu", device_kind=kind, compute_capability=capability)
+        device = SimpleNamespace(device_kind=kind, compute_capability=capability)
         monkeypatch.setattr(jax, "local_devices", lambda: [device])
         return choose_kernel(wanted)
 
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     with mosaic_gpu.force_gpu_interpret_mode(mosaic_gpu.InterpretGPUParams()):
         assert on("NVIDIA H100", "9.0") == on("NVIDIA B200", "10.0", "pallas") == "pallas"
     assert on("NVIDIA B200", "10.0") == on("NVIDIA A100", "8.0") == on("AMD Instinct", "gfx942") == "padded"
