@@ -20,7 +20,6 @@ from abstract_play.games.env import TextGame
 from abstract_play.games.pool import GamePool
 from abstract_play.nn.cpu import use_threads
 from abstract_play.nn.kernel_choice import choose_kernel
-from abstract_play.nn.vocabulary import TextStore
 from abstract_play.runs.agent import Agent
 from abstract_play.runs.compile_cache import compile_cache
 from abstract_play.runs.run import Run
@@ -56,10 +55,11 @@ class TextAgent(Agent):
     @classmethod
     def compile_ahead(cls, config: Any) -> None:
         """Compiles the packed kernel and its programs for batches of the usual size, without a game."""
-        model, memory = cls.model_for(config), Memory(TextStore(config.max_words, config.max_vocabulary))
+        model = cls.model_for(config)
         with compile_cache(config.compile_cache):
             if choose_kernel(config.kernel) == "packed" and model.layout.encoder == "gru":
                 learner = make_learner("packed", model, [0], [initial_state(model, 0)])
+                memory = Memory(text_store(config))
                 table = model.examples.zeros((config.num_envs,), model.network.skill_size)
                 state, actions, skill = table.situations
                 learner.q_values([memory], [Situations(state[: config.num_envs], actions, skill)])

@@ -20,13 +20,16 @@ def compiling_elsewhere(own_cores: int = 0) -> Iterator[bool]:
 
     Whatever a child fails at is compiled when it is first called.
     """
-    is_due, children = awaits_compiling(screening.screen) and usable_cores() > 1, []
-    for parts in ([_HALVES] if usable_cores() - own_cores < 2 else [_HALVES[:1], _HALVES[1:]]) if is_due else ():
-        children.append(Child(_compile))
-        children[-1].post(parts)
+    if not awaits_compiling(screening.screen) or (cores := usable_cores()) == 1:
+        yield False
+        return
+    shares = [_HALVES] if cores - own_cores < 2 else [_HALVES[:1], _HALVES[1:]]
+    children = [Child(_compile) for _ in shares]
     try:
-        yield is_due
-        for probe, signature in signatures().items() if is_due else ():
+        for child, share in zip(children, shares, strict=True):
+            child.post(share)
+        yield True
+        for probe, signature in signatures().items():
             if probe is not screening.screen:
                 probe.compile(signature)
         for child in children:
