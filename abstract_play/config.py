@@ -44,6 +44,7 @@ _EXPLORE = _DRRN | {
     "imitation_weight": 1.0,
     "restore": True,
 }
+_PAPER_PROTOCOL = {"actions": "fast", "max_moves": 100, "game_seed": None, "restore": None}
 PRESETS = {"paper": _PAPER, "released": _RELEASED, "drrn": _DRRN, "inv-dy": _INV_DY, "explore": _EXPLORE}
 # Sweeps name their folders in this order, so it must last. New settings come after these.
 _ORDER = """actions num_envs max_moves game_seed restore embedding_size hidden_size max_words max_vocabulary skills
@@ -85,7 +86,8 @@ class Config(ExploreSettings, SkillSettings):
 
     def agent(self, run: Run) -> Agent:
         """Starts the games' workers, which get ready while JAX loads, and builds the agent on them."""
-        from abstract_play.games.machine.first_use import compiling_elsewhere  # Numba would triple the time of --help.
+        from abstract_play.explore.rollout_pool import RolloutPool  # Numba would triple the time of --help.
+        from abstract_play.games.machine.first_use import compiling_elsewhere
         from abstract_play.games.pool import GamePool
 
         with compiling_elsewhere(own_cores=1) as must_wait:
@@ -94,7 +96,10 @@ class Config(ExploreSettings, SkillSettings):
         cores, workers = usable_cores(), self.workers
         if workers is None:  # An explorer's own process is idle while the games step.
             workers = cores * (cores > 1) if self.explores else max(1, (cores - 1) // run.siblings)
-        pool = GamePool(self.game, self.num_envs, workers=workers, **self.rules())
+        if self.explores:
+            pool: Any = RolloutPool(self, workers)
+        else:
+            pool = GamePool(self.game, self.num_envs, workers=workers, **self.rules())
         return self.agent_class()(self, run, pool)
 
     def lockstep(self) -> Hashable | None:
@@ -108,7 +113,7 @@ class Config(ExploreSettings, SkillSettings):
 
     def defaults(self) -> dict[str, Any]:
         """The preset's values, among the other defaults."""
-        preset: dict[str, Any] = PRESETS[self.preset]
+        preset: dict[str, Any] = PRESETS[self.preset] | (_PAPER_PROTOCOL if self.protocol else {})
         has_skills = (self.skills or preset["skills"]) != "none"
         return super().defaults() | preset | self.skill_weights(has_skills)
 
@@ -123,6 +128,8 @@ class Config(ExploreSettings, SkillSettings):
         read = {"preset", *(field.name for field in fields(ExploreSettings if self.explores else SkillSettings))}
         if unread := super().given().keys() - read:
             raise UserError(f"{min(unread)} has no effect with the {self.preset} preset")
+        if self.protocol and (fixed := super().given().keys() & _PAPER_PROTOCOL):
+            raise UserError(f"The paper's protocol fixes {min(fixed)}. Leave it out.")
         if self.explores and len(self.games) > 1:
             raise UserError(
                 "explore learns one trajectory by heart, so it takes one game. Sweep over the games instead."

@@ -31,7 +31,7 @@ _TRACED_DISPATCHES = range(15, 25)  # Of this call, so after the replay has fill
 class TextAgent(Agent):
     """Trains a `Model` on a pool of text games. Its state has a `learner`, and an `actor` with a `memory`."""
 
-    def __init__(self, config: Any, run: Run, pool: GamePool) -> None:
+    def __init__(self, config: Any, run: Run, pool: Any) -> None:
         self.config, self.run, self.pool = config, run, pool
         self.model, self.kernel = self.model_for(config), choose_kernel(config.kernel)
         self.score_greedy: float | None = None
@@ -79,6 +79,7 @@ class QLearner(TextAgent):
     """DQN. The device always has an update queued, so the games, batches and logs run beside it."""
 
     config: QSettings
+    pool: GamePool
 
     def __init__(self, config: QSettings, run: Run, pool: GamePool, skills: SkillPrior) -> None:
         super().__init__(config, run, pool)

@@ -1,6 +1,7 @@
 """The agent of the `explore` preset. Steps decide when it stops exploring to clone, so a resumed run does the same."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,33 +15,29 @@ from abstract_play.explore.cloning import BehaviourCloning
 from abstract_play.explore.demonstrations import Demonstrations, cloning_loss
 from abstract_play.explore.explorer import Explorer
 from abstract_play.explore.policy import ClonedPolicy
+from abstract_play.explore.replay_check import Interrupted, ReplayCheck
+from abstract_play.explore.rollout_pool import RolloutPool
 from abstract_play.explore.settings import ExploreSettings
 from abstract_play.nn.vocabulary import TextStore
 from abstract_play.runs.allocator import release_freed_memory
 
-_STEPS_A_DEMONSTRATION, _LEAST_STEPS = 30, 2000  # Of exploring, between fits, which then take a tenth of the time.
-_MOST_DOUBLINGS = 3
-_SECONDS_TO_COMPILE, _SECONDS_A_FIT, _SECONDS_A_DEMONSTRATION = 10.0, 5.0, 0.04
+_FIRST_FIT, _GROWTH = 2000, 4  # Steps before the first fit, and the factor by which they grow before each later one.
+_SECONDS_TO_COMPILE, _SECONDS_A_FIT, _SECONDS_A_DEMONSTRATION = 10.0, 5.0, 0.06
 
 
 class _FitClock:
     """Guesses how long before a deadline the last fit must begin."""
 
-    def __init__(self, num_envs: int, deadline: float) -> None:
-        self._num_envs, self._deadline, self._half_time = num_envs, deadline, (time.monotonic() + deadline) / 2
-        self._to_compile, self._each, self._a_round = _SECONDS_TO_COMPILE, _SECONDS_A_DEMONSTRATION, 0.0
-
-    def note_round(self, seconds: float) -> None:
-        self._a_round += (seconds - self._a_round) / 16
+    def __init__(self, deadline: float) -> None:
+        self._deadline, self._half_time = deadline, (time.monotonic() + deadline) / 2
+        self._to_compile, self._each = _SECONDS_TO_COMPILE, _SECONDS_A_DEMONSTRATION
 
     def note_fit(self, seconds: float, demonstrations: int) -> None:
         beyond = seconds - self._to_compile - _SECONDS_A_FIT
         self._to_compile, self._each = 0, max(self._each, 1.5 * beyond / max(demonstrations, 100))
 
     def is_late(self, demonstrations: int) -> bool:
-        # Each is played twice, in the replay check and in the greedy episode. One more round may come first.
-        playing = self._a_round * (2 * demonstrations / self._num_envs + 2)
-        needed = self._to_compile + _SECONDS_A_FIT + demonstrations * self._each + playing
+        needed = self._to_compile + _SECONDS_A_FIT + demonstrations * self._each
         return time.monotonic() > max(self._deadline - needed, self._half_time)
 
 
@@ -48,6 +45,7 @@ class GoExplore(TextAgent):
     """Explores from an archive, and now and then clones the best trajectory, with a last fit before it stops."""
 
     config: ExploreSettings
+    pool: RolloutPool
 
     @staticmethod
     def model_for(config: ExploreSettings) -> Model:
@@ -75,36 +73,34 @@ class GoExplore(TextAgent):
         self.load_state_dict(None)
 
     def step(self) -> None:
-        """One move in every game, after a fit if one is due."""
+        """One round of rollouts, after a fit if one is due."""
         run, budget = self.run, self.config.steps or 0
-        due, moves = self.cloning.demonstrations_due(), self.explorer.best.moves if self.explorer.best else 0
-        # A fit replays its trajectory once more than it checks it.
-        steps_left = budget - run.env_steps - (due + moves if due else 0)
-        explored = self.explorer.steps["exploring"] - self.cloning.explored_at_fit
-        # A fit that fails is long, and is tried again. Each failure doubles the wait.
-        wait = (_LEAST_STEPS + _STEPS_A_DEMONSTRATION * (due or 0)) << min(self.cloning.failures, _MOST_DOUBLINGS)
-        is_late = self._clock.is_late(due or moves)
-        if (steps_left <= 0 or explored >= wait or is_late) and not self._fit():
+        # The last fit's steps are kept back. Under the paper's protocol that is the most that it can take.
+        replays, moves = ReplayCheck.replays(self.explorer)[0] + 1, self._moves()
+        steps_left = budget - run.env_steps - replays * (self.explorer.max_moves if self.config.protocol else moves)
+        is_time = run.env_steps >= max(_FIRST_FIT, _GROWTH * self.cloning.steps_at_fit) and steps_left > budget / 2
+        is_late = self._is_late()
+        if (steps_left <= 0 or is_time or is_late) and not self._fit():
             return
         if is_late:
             run.deadline = 0  # There is no time to clone anything more that it might find.
         elif run.env_steps < budget:
-            self._explore(max(steps_left, 0))
+            self._explore(steps_left if steps_left > 0 else budget - run.env_steps)
             if run.env_steps >= budget and not run.should_stop():
                 self._fit()
 
     def state_dict(self) -> dict[str, Any]:
         """The archive, the rollouts, the demonstrations and the network. It also writes map.json."""
         cloning, actor = self.cloning, self.explorer.state_dict()
-        self.run.folder.write("map.json", actor["map"])
+        self.run.folder.write("map.json", self.explorer.model.room_map())
         actor |= {"memory": cloning.memory.state_dict(), "demonstrations": cloning.demonstrations._asdict()}
         return {"actor": actor, "learner": cloning.state_dict(), "score_greedy": self.score_greedy}
 
     def load_state_dict(self, state: dict[str, Any] | None) -> None:
         """Takes up a state that `state_dict` gave, or starts afresh."""
-        self.explorer = Explorer(self.config, self.pool.jobs)
+        self.explorer = Explorer(self.config, self.pool)
         self.cloning = BehaviourCloning(self.explorer, self.model, self.kernel, state)
-        self._clock = _FitClock(self.config.num_envs, self.run.deadline)
+        self._clock = _FitClock(self.run.deadline)
         if state:
             self.explorer.load_state_dict(state["actor"])
             self.score_greedy = state["score_greedy"]
@@ -114,26 +110,38 @@ class GoExplore(TextAgent):
         handicaps = {"move_limit": self.cloning.move_limit, "restore": self.config.restore}
         return self._statistics() | super().summary() | handicaps
 
-    def _explore(self, steps_left: int) -> None:
-        run, explorer, started = self.run, self.explorer, time.monotonic()
-        for episode in explorer.step(steps_left):
+    def _moves(self) -> int:
+        return self.explorer.best.moves if self.explorer.best else 0
+
+    def _demonstrations(self) -> int:
+        return ReplayCheck.replays(self.explorer)[1] * self._moves()
+
+    def _is_late(self) -> bool:
+        return self._clock.is_late(self._demonstrations())
+
+    def _explore(self, most_steps: int) -> None:
+        run, explorer, lines = self.run, self.explorer, self.run.env_steps // self._steps_a_line
+        for episode in explorer.step(most_steps, lambda: run.signalled() or self._is_late()):
             run.log_episode(**episode)  # It has its own `env_steps`.
-        run.env_steps, run.score_max = (
-            explorer.env_steps,
-            max(run.score_max, explorer.best.score if explorer.best else 0),
-        )
-        if explorer.rounds % self.config.log_every == 0:
+        run.env_steps = explorer.env_steps
+        run.score_max = max(run.score_max, explorer.best.score if explorer.best else 0)
+        if run.env_steps // self._steps_a_line > lines:
             run.log_metrics(**self._statistics())
-        self._clock.note_round(time.monotonic() - started)
+
+    @property
+    def _steps_a_line(self) -> int:
+        return self.config.log_every * self.config.num_envs
 
     def _fit(self) -> bool:
         """False if a signal cut the fit short. It is then undone, so that a resumed run does it whole."""
-        run, started = self.run, time.monotonic()
-        if (due := self.cloning.demonstrations_due()) is None:
+        run, started, due = self.run, time.monotonic(), self._demonstrations()
+        is_over_budget = run.env_steps + 2 * self._moves() > (self.config.steps or 0)
+        if not self.cloning.is_due or (self.config.protocol and is_over_budget and run.updates):
             return True
         before, logged = self.state_dict(), (run.updates, list(run.unlogged))
-        self.cloning.fit(run.should_stop, run.log_update)
-        if run.signalled() and time.monotonic() < run.deadline:
+        with suppress(Interrupted):
+            self.cloning.fit(run.should_stop, run.signalled, run.log_update)
+        if run.signalled():
             self.load_state_dict(before)
             run.updates, run.unlogged = logged
             return False

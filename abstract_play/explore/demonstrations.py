@@ -11,7 +11,7 @@ from abstract_play.dqn.batches import Batch
 from abstract_play.dqn.learner import Learner
 from abstract_play.dqn.networks import QNetwork
 from abstract_play.dqn.replay import Memory, Situations
-from abstract_play.explore.replay_check import Demonstration
+from abstract_play.explore.rollout import Demonstration
 
 _MARGIN = 1.0  # By which a choice must lead, so that another machine's rounding cannot change it.
 _EMPHASIS = 3.0  # More, and the rest is forgotten for the sake of the last wrong answers.
@@ -60,13 +60,12 @@ class Fit:
         self.examples = Demonstrations(*(np.array(ids, np.int32) for ids in (states, choices, actions)))
         self._answers = np.array([shown.commands.index(shown.choice) for shown in demonstrations])
         self.is_stuck = False  # The latest `updates` gave up with many wrong answers.
-        self.is_learnt = False  # They ended with none.
 
     def updates(self, learner: Learner, random: np.random.Generator, stop: Callable[[], bool]) -> Iterator[list[float]]:
         """Updates until every choice is right, drawing wrong ones more often. Yields each update's metrics [M]."""
         count, size, updates = len(self._answers), self._batch_size, 0
         burst, trouble = max(8, 2 * count // size), np.zeros(count)
-        fewest, idle_checks, self.is_stuck, self.is_learnt = count + 1, 0, False, False
+        fewest, idle_checks, self.is_stuck = count + 1, 0, False
         while len(wrong := self._wrong(learner)) and updates < _MOST_UPDATES and not stop():
             fewest, idle_checks = min(fewest, len(wrong)), (idle_checks + 1) * (len(wrong) >= fewest)
             if idle_checks > _PATIENCE and fewest > count // 20:
@@ -78,7 +77,6 @@ class Fit:
             pending = [learner.update([self._memory], [self.examples], rows) for rows in batches]
             yield from (metrics()[0, 0].tolist() for metrics in pending)
             updates += burst
-        self.is_learnt = not len(wrong)
 
     def _wrong(self, learner: Learner) -> np.ndarray:
         count, width, wrong = len(self._answers), self._width, []

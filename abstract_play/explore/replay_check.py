@@ -1,107 +1,100 @@
-"""Replays a trajectory with the commands that a policy would be offered, which turns it into demonstrations."""
+"""Replays trajectories with the commands that a policy would be offered, which turns them into demonstrations."""
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
-from abstract_play.explore.policy import History
-from abstract_play.explore.shortening import Waypoint
-from abstract_play.games.env import TextGame
-from abstract_play.games.episode import GameWithSearch
-from abstract_play.games.machine.game import View
+import numpy as np
 
-_TRIES = 8
+from abstract_play.explore.explorer import Explorer
+from abstract_play.explore.features import rewards
+from abstract_play.explore.planning import Planner
+from abstract_play.explore.rollout import Demonstration, Leg, Plan, Record
+from abstract_play.explore.trajectories import Trajectory, features_after
 
-
-class Demonstration(NamedTuple):
-    """A state, its valid commands, and the one to choose."""
-
-    observation: Mapping[str, str]  # with the history
-    commands: Sequence[str]
-    choice: str
+_TRAJECTORIES_TO_TRY = 4
+# With a random emulator seed: the routes to compare, the seeds for each, and the seeds that the best is shown under.
+_ROUTES, _TRIAL_SEEDS, _SHOWN_SEEDS = 8, 4, 24
 
 
-class Gap(NamedTuple):
-    """A place where the trajectory's command was not on offer."""
-
-    is_bridged: bool  # another had the same effect and drew the same random numbers
-    moves: int  # of the trajectory, up to and with that command
+class Interrupted(Exception):
+    """A signal has come."""
 
 
-class ReplayCheck(NamedTuple):
-    """How far a replay got."""
+class Replays(NamedTuple):
+    """Episodes to learn from."""
 
-    demonstrations: list[Demonstration]  # up to the best score
-    score: int
-    steps: int
-    gaps: list[Gap]
+    episodes: list[list[Demonstration]]  # each up to its best score
+    score: float  # their mean
 
 
-class _Leg(NamedTuple):
-    command: str
-    room: int
-    moves: bool
-    gained: frozenset[int]
+class ReplayCheck:
+    """Makes demonstrations of an explorer's best trajectory."""
 
+    def __init__(self, explorer: Explorer, random: np.random.Generator, signalled: Callable[[], bool]) -> None:
+        self._explorer, self._random, self._signalled = explorer, random, signalled
+        self._planner = Planner(explorer.model, explorer.preconditions.blame, random)
 
-class ReplayChecker:
-    """Follows one trajectory's `trail`, and mends it where chance or the offered commands take another turn."""
+    @staticmethod
+    def replays(explorer: Explorer) -> tuple[int, int]:
+        """How often a check usually plays a trajectory, and how many of those are demonstrations."""
+        is_random = explorer.config.game_seed == "random"
+        return (_ROUTES * _TRIAL_SEEDS + _SHOWN_SEEDS, _SHOWN_SEEDS) if is_random else (1, 1)
 
-    def __init__(self, rig: GameWithSearch, trail: Sequence[Waypoint]) -> None:
-        self._game, self._features = rig.game, rig.lookahead.features
-        features = [self._features(waypoint.snapshot.ram) for waypoint in trail]
-        self._legs = [
-            _Leg(waypoint.command, waypoint.room, waypoint.room != before.room, now - then)
-            for (before, waypoint), (then, now) in zip(pairwise(trail), pairwise(features), strict=True)
+    def run(self) -> Replays:
+        """Plays the episodes. Their steps count as the explorer's."""
+        records = self._under_other_seeds() if self._explorer.config.game_seed == "random" else [self._own_seed()]
+        peaks = [max(range(len(record.steps)), key=lambda at: record.steps[at].score) for record in records]
+        episodes = [record.demonstrations[:peak] for record, peak in zip(records, peaks, strict=True)]
+        return Replays(episodes, fmean(map(_score, records)))
+
+    def _own_seed(self) -> Record:
+        """The archive loses the trajectories that cannot be played with valid commands, even by another route."""
+        explorer, records = self._explorer, list[Record]()
+        for _ in range(_TRAJECTORIES_TO_TRY):
+            best = explorer.best
+            assert best is not None
+            if records and max(map(_score, records)) >= best.score:
+                break
+            prefixes = best.prefixes()
+            for legs in (self._planner.justified(best.steps(), set()), self._legs(best)):
+                records += self._play([(legs, best.game_seed)], is_strict=True)
+                if _score(records[-1]) >= best.score:
+                    return records[-1]
+            pairs = zip(prefixes, records[-2].steps, strict=False)
+            same = next((at for at, (old, new) in enumerate(pairs) if old.step[:3] != new[:3]), len(records[-2].steps))
+            explorer.forget(prefixes[min(max(same, 1), best.moves)])
+        return max(records, key=_score)
+
+    def _under_other_seeds(self) -> list[Record]:
+        """The best trajectory had luck. Of several routes, it shows the one that does best on new seeds."""
+        explorer, random = self._explorer, self._random
+        assert explorer.best is not None
+        by_rank = sorted((cell.trajectory for cell in explorer.archive.by_score.values()), key=lambda kept: kept.rank)
+        by_score = [*{trajectory.score: trajectory for trajectory in [*by_rank, explorer.best]}.values()][::-1]
+        routes = [self._legs(by_score[min(number**2, len(by_score) - 1)]) for number in range(_ROUTES // 2)]
+        routes += [[leg for leg in legs if leg.wanted] for legs in routes]
+        seeds = [explorer.pool.draw_seed(random) for _ in range(_TRIAL_SEEDS + _SHOWN_SEEDS)]
+        trials = self._play([(legs, seed) for legs in routes for seed in seeds[:_TRIAL_SEEDS]], is_strict=False)
+        legs = routes[np.reshape([*map(_score, trials)], (_ROUTES, -1)).sum(axis=1).argmax()]
+        return self._play([(legs, seed) for seed in seeds[_TRIAL_SEEDS:]], is_strict=True)
+
+    def _legs(self, trajectory: Trajectory) -> list[Leg]:
+        steps = trajectory.steps()
+        return self._planner.justified(steps, rewards(features_after(steps)))
+
+    def _play(self, routes: Sequence[tuple[Sequence[Leg], int]], is_strict: bool) -> list[Record]:
+        explorer = self._explorer
+        plans = [
+            Plan(number, seed, legs=tuple(legs), max_moves=explorer.max_moves, is_strict=is_strict)
+            for number, (legs, seed) in enumerate(routes)
         ]
+        if (records := explorer.pool.run(explorer.model, plans, self._signalled)) is None:
+            raise Interrupted
+        explorer.steps["rehearsing"] += sum(len(record.steps) - 1 for record in records if record)
+        assert explorer.best is not None
+        return [record or Record(explorer.best.steps()[:1]) for record in records]
 
-    def check(self, env: TextGame, game_seed: int, max_moves: int) -> ReplayCheck:
-        """Plays it under `game_seed`. Under any seed but its own, a command is repeated until it has its effect."""
-        observation, info = env.reset(options={"game_seed": game_seed})
-        history, demonstrations, gaps = History(), list[Demonstration](), list[Gap]()
-        best, length, effort = info["score"], 0, ""
-        for moves, leg in enumerate(self._legs, start=1):
-            for attempt in range(_TRIES):
-                state, offered = env.get_state(), info["valid_actions"]
-                if state.is_over or len(demonstrations) >= max_moves:
-                    return ReplayCheck(demonstrations[:length], best, len(demonstrations), gaps)
-                choice, is_exact = self._like(state.view, leg, offered)
-                if choice != leg.command and not attempt:
-                    gaps.append(Gap(is_exact, moves))
-                if choice is None and leg.moves:  # The way is barred: go on with the last effort, or give it time.
-                    choice = next((command for command in (effort, "wait") if command in offered), None)
-                if choice is None:
-                    break
-                demonstrations.append(Demonstration(history.added_to(observation), offered, choice))
-                history.note(choice)
-                observation, *_, info = env.step(choice)
-                if info["score"] > best:
-                    best, length = info["score"], len(demonstrations)
-                if self._is_done(leg, env.get_state().view):
-                    break
-            effort = "" if leg.moves else leg.command
-        return ReplayCheck(demonstrations[:length], best, len(demonstrations), gaps)
 
-    def _is_done(self, leg: _Leg, view: View) -> bool:
-        ram = view.snapshot.ram
-        return self._game.room(ram) == leg.room if leg.moves else leg.gained <= self._features(ram)
-
-    def _like(self, view: View, leg: _Leg, offered: Sequence[str]) -> tuple[str | None, bool]:
-        """An offered command with the same effect, and whether it also leaves the random numbers the same."""
-        if leg.command in offered:
-            return leg.command, True
-        wanted, dice = self._outcome(view, leg.command)
-        if wanted is None or (leg.moves and wanted[0] != leg.room):
-            return None, False
-        # `wait` comes last in the list, and first here: it is the plainest way to do nothing.
-        outcomes = {command: self._outcome(view, command) for command in reversed(offered)}
-        alike = {command: theirs == dice for command, (effect, theirs) in outcomes.items() if effect == wanted}
-        return max(alike.items(), key=lambda pair: pair[1], default=(None, False))
-
-    def _outcome(self, view: View, command: str) -> tuple[tuple | None, object]:
-        game, prober = self._game, self._game.prober
-        if (reply := game.attempt(view, command, on_frotz=True)) is None:
-            return None, None
-        ram, rules = prober.ram(), game.rules
-        effect = game.room(ram), self._features(ram), game.reward(view, ram), rules.ended(prober, reply)
-        return effect, prober.snapshot().random
+def _score(record: Record) -> int:
+    return max(step.score for step in record.steps)

@@ -7,11 +7,9 @@ from typing import Any, Literal
 from abstract_play.games.actions.extended import ExtendedSearch
 from abstract_play.games.actions.reference import JerichoSearch
 from abstract_play.games.actions.search import FastSearch
-from abstract_play.games.lookahead import OneStepLookahead
 from abstract_play.games.machine.emulator import HALTED_TEXT
 from abstract_play.games.machine.game import Game, View
 from abstract_play.games.machine.interpreter import Reply
-from abstract_play.games.memory import Memory
 from abstract_play.games.state import GameState
 from abstract_play.support.errors import UserError
 
@@ -38,7 +36,7 @@ class GameWithSearch:
     def __init__(self, game: Game, actions: ActionSet | None) -> None:
         if actions is not None and actions not in _SEARCHES:
             raise UserError(f"actions is one of {', '.join(_SEARCHES)} or None, not {actions!r}.")
-        self.game, self.actions, self.memory = game, actions, Memory()
+        self.game, self.actions = game, actions
         if actions == "jericho":
             _ = self.search  # It can refuse, and should do so now.
 
@@ -46,11 +44,6 @@ class GameWithSearch:
     def search(self) -> Callable[[View], tuple[str, ...]]:
         """The function from a state to its valid commands."""
         return _SEARCHES[self.actions or "fast"](self.game)
-
-    @cached_property
-    def lookahead(self) -> OneStepLookahead:
-        """The one-step lookahead, which keeps what it learns in `memory`."""
-        return OneStepLookahead(self.game, self.memory)
 
 
 class Episode:

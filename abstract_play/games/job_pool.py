@@ -1,7 +1,7 @@
 """Spreads jobs on many episodes over worker processes."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.random import Generator
@@ -9,8 +9,6 @@ from numpy.random import Generator
 from abstract_play.games import episode
 from abstract_play.games.env import EpisodeSettings, GameSeed
 from abstract_play.games.episode import ActionSet
-from abstract_play.games.lookahead import KINDS_OF_FACT
-from abstract_play.games.memory import Memory
 from abstract_play.games.shard import Job, Result, Shard
 from abstract_play.games.startup_check import playable_story
 from abstract_play.support.errors import UserError
@@ -42,7 +40,7 @@ class JobPool:
             raise UserError(f"A pool of {num_envs} environments takes 1 to {num_envs} games, not {len(games)}.")
         self.stories = [playable_story(name) for name in games]
         self._local = Shard(self.stories, actions, max_moves)
-        # This checks the settings before any worker starts. The workers copy the first one's memory.
+        # This checks the settings before any worker starts.
         self.rigs = [self._local.rig(number) for number in range(len(games))]
         self.rig = self.rigs[0]
         for rig in self.rigs if require_score else ():
@@ -53,7 +51,6 @@ class JobPool:
         self.faults = {"halted_episodes": 0, "halted_probes": 0, "replaced_workers": 0}
         self.replays: dict[int, Job] = {}  # For each environment, the job that rebuilds its episode.
         self.running: list[Job] | None = None
-        self._unsent: list[tuple] = []
 
     def draw_seed(self, random: Generator, env: int = 0) -> int:
         """The emulator's seed for an environment's next episode."""
@@ -61,50 +58,31 @@ class JobPool:
 
     def start(self, jobs: list[Job]) -> None:
         """Starts at most one job for each environment."""
-        self.running, changes, self._unsent = jobs, self._unsent, []
-        self.workers.send(Shard.run, [(changes, self._share(number, jobs)) for number in range(len(self.workers))])
+        self.running = jobs
+        self.workers.send(Shard.run, [(self._share(number, jobs),) for number in range(len(self.workers))])
 
     def collect(self) -> list[Result]:
         """Waits for the results of the jobs that were started."""
         jobs, self.running = self.running or [], None
         try:
             replies = self.workers.receive(lambda number: self._recover(number, jobs), max(1, len(jobs)))
-            shares = list(map(iter, replies or [self._local.run((), jobs)]))
+            shares = list(map(iter, replies or [self._local.run(jobs)]))
         except BaseException:
             # After an interrupt, a late reply would pass for the next step's. Only new episodes can go on from here.
             self.replays.clear()
-            self.rig.memory.take_pending()
             self.workers.close()
             raise
         results = [next(shares[job.env % len(shares)]) for job in jobs]
         for job, result in zip(jobs, results, strict=True):
             self.replays[job.env] = self._replay_after(job, result)
-            ending = result.observed if result.lookahead else result.final
-            self.faults["halted_episodes"] += bool(ending and ending[1]["halted"])
+            self.faults["halted_episodes"] += bool(result.final and result.final[1]["halted"])
             self.faults["halted_probes"] += result.halted_probes
-            if result.facts:
-                self._change_memory(Memory.commit, result.facts)
         return results
 
     def run(self, jobs: list[Job]) -> list[Result]:
         """Starts the jobs, and waits for them."""
         self.start(jobs)
         return self.collect()
-
-    def _change_memory(self, method: Callable[..., None], *arguments: Any) -> None:
-        """Calls a method of the lookahead's `Memory` here, and in each worker before its next job."""
-        method(self.rig.memory, *arguments)
-        self._unsent.append((method, *arguments))
-
-    def state_dict(self) -> dict[str, Any]:
-        """The lookahead's memory and the counts of faults. The caller knows the episodes."""
-        return {"memory": self.rig.memory.as_facts(), "faults": dict(self.faults)}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Takes up a state that `state_dict` gave. Format 1 also has a search's facts there."""
-        self._change_memory(Memory.clear)
-        self._change_memory(Memory.commit, [fact for fact in state["memory"] if fact[0].startswith(KINDS_OF_FACT)])
-        self.faults.update(state["faults"])
 
     def close(self) -> None:
         """Ends the workers."""
@@ -121,8 +99,6 @@ class JobPool:
         return job._replace(state=replay.state, game_seed=replay.game_seed, history=replay.history)
 
     def _replay_after(self, job: Job, result: Result) -> Job:
-        if result.lookahead:
-            return Job(job.env, result.lookahead[0])
         if result.final:
             return Job(job.env, game_seed=job.next_seed)
         job = self._standalone(job)
@@ -136,9 +112,8 @@ class JobPool:
         while True:
             call, results = self.workers.replace(number), {}
             self.faults["replaced_workers"] += 1
-            call(Shard.run, [(Memory.commit, self.rig.memory.as_facts())], [])
             for env, job in jobs.items():
-                if (replies := call(Shard.run, [], [job])) is None:
+                if (replies := call(Shard.run, [job])) is None:
                     break
                 results[env] = replies[0]
             else:

@@ -142,7 +142,7 @@ class GamePool(VectorEnv):
             for job, shown in zip(self.jobs.replays.values(), self._observed, strict=True)
         ]
         random = self.np_random.bit_generator.state
-        return {"story_sha256": self._checksums, "episodes": episodes, "random": random} | self.jobs.state_dict()
+        return {"story_sha256": self._checksums, "episodes": episodes, "random": random, "faults": dict(self.faults)}
 
     def load_state_dict(self, state: dict[str, Any]) -> tuple[Observations, Infos]:
         """Takes up a state that `state_dict` gave, and returns what the environments show."""
@@ -159,7 +159,7 @@ class GamePool(VectorEnv):
             self._observed.append((observation, info))
             self._transcripts[env].begin(observation["text"])
         self.jobs.run(jobs)
-        self.jobs.load_state_dict(state)
+        self.faults.update(state["faults"])
         return self._batch()
 
     def close_extras(self, **kwargs: Any) -> None:

@@ -5,10 +5,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from abstract_play.games.episode import ActionSet, Episode, GameWithSearch
-from abstract_play.games.lookahead import Outlook
 from abstract_play.games.machine.game import Game
 from abstract_play.games.machine.story import StoryFile
-from abstract_play.games.memory import Fact
 from abstract_play.games.state import GameState
 
 
@@ -23,7 +21,6 @@ class Job(NamedTuple):
     halt: bool = False  # or give it up, as it kills the worker,
     next_seed: int = 0  # and if that ends the episode, start the next with this seed.
     observe: bool = True  # False asks for the state in place of an observation
-    look_ahead: bool = False  # True adds the state and its outlook, and starts no next episode. For a pool of one game
 
 
 class Result(NamedTuple):
@@ -34,9 +31,7 @@ class Result(NamedTuple):
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
-    facts: tuple[Fact, ...] = ()
     halted_probes: int = 0
-    lookahead: tuple[GameState, Outlook] | None = None
 
 
 class Shard:
@@ -47,10 +42,8 @@ class Shard:
         self.rig = cache(lambda game: GameWithSearch(Game(stories[game]), actions))
         self._episodes: dict[int, Episode] = {}
 
-    def run(self, changes: Sequence[tuple], jobs: Sequence[Job]) -> list[Result]:
-        """Applies `changes` to the first game's memory, each a method and its arguments. Then does the jobs."""
-        for method, *arguments in changes:
-            method(self.rig(0).memory, *arguments)
+    def run(self, jobs: Sequence[Job]) -> list[Result]:
+        """Does the jobs."""
         return list(map(self._run, jobs))
 
     def _run(self, job: Job) -> Result:
@@ -60,7 +53,7 @@ class Shard:
         episode, game = self._episodes[job.env], rig.game
         halted_probes = game.halted_probes
         if job.state is not None:
-            episode.restore(job.state._replace(found=()) if job.look_ahead else job.state)
+            episode.restore(job.state)
         elif job.game_seed is not None:
             episode.start(job.game_seed)
         episode.replay(job.history)
@@ -70,15 +63,7 @@ class Shard:
         if job.command is not None:
             reward = episode.halt() if job.halt else episode.advance(job.command)
             result = Result(None, None, reward, episode.state.terminated, episode.truncated)
-            if (result.terminated or result.truncated) and not job.look_ahead:
+            if result.terminated or result.truncated:
                 result = result._replace(final=episode.observe(search=not job.halt))
                 episode.start(job.next_seed)
-        observed = episode.observe(search=not (job.look_ahead and episode.state.is_over))
-        if job.look_ahead:
-            commands = () if episode.state.is_over else observed[1]["valid_actions"]
-            result = result._replace(lookahead=(episode.state, rig.lookahead.outlook(episode.state.view, commands)))
-        return result._replace(
-            observed=observed,
-            facts=tuple(rig.memory.take_pending()),
-            halted_probes=game.halted_probes - halted_probes,
-        )
+        return result._replace(observed=episode.observe(), halted_probes=game.halted_probes - halted_probes)

@@ -12,9 +12,9 @@ from abstract_play.games.actions.phrases import FILLER
 from abstract_play.games.actions.scene import Scene, Surveyor
 from abstract_play.games.actions.screen import Screened, screen_of
 from abstract_play.games.machine.game import Game, View
-from abstract_play.games.machine.grammar import is_typable
+from abstract_play.games.machine.grammar import COMPASS, is_typable
 from abstract_play.games.machine.layout import AT_PROMPT, GAVE_UP, TRAPPED, UNCHANGED
-from abstract_play.games.machine.probes import BANNER, CHANGES, ENDING, MARKS, OBJECTS, TOOK
+from abstract_play.games.machine.probes import BANNER, CHANGES, ENDING, MARKS, OBJECTS, TOOK, VARIABLES
 
 _NOT_PLAY = {"quit", "restart", "restore", "save", "script", "undo"}
 MOST_STATES, _MOST_NAMED = 20_000, 12
@@ -77,8 +77,8 @@ class FastSearch:
         return ""
 
     def _watch(self, view: View) -> None:
-        """Leaves the sandbox watching what counts as an effect in this state."""
-        self.game.sandbox.watched[:] = self.game.world_mask
+        """Leaves the sandbox watching the world, and the variables that may count in this state."""
+        self.game.sandbox.watched[:] = self.screen.variables.likely
 
     def _with_words(self, view: View, scene: Scene, screened: Screened) -> Iterator[Ranked]:
         """The things as topics, where the story looks for one of their words."""
@@ -109,6 +109,9 @@ class FastSearch:
             if is_first and (waiting := effects[-1]):
                 idle = {self._effects(view, ["inventory"])[0][0]: "inventory"} | {waiting: "wait"}
                 idle.pop(None, None)
+            if is_first and not self.counts_variables:
+                outcomes = zip(commands, effects, rows, strict=True)
+                offers |= self._unmarked_moves(view, [(r, row) for r, e, row in outcomes if not e or e in idle])
             for ranked, effect in zip(commands, effects, strict=True):
                 if effect and effect not in idle and ranked < offers.setdefault(effect, ranked):
                     offers[effect] = ranked
@@ -121,6 +124,19 @@ class FastSearch:
                 [],
             )
         return self._offered(view, offers, [*reversed(idle.values())])
+
+    def _unmarked_moves(self, view: View, tried: list[tuple[Ranked, list[int]]]) -> dict[Hashable, Ranked]:
+        """Directions that change no object, and yet lead on: a desert is one room, with the place in variables."""
+        game, title = self.game, view.look.strip().partition("\n")[0]
+        by_change = {row[VARIABLES]: ranked for ranked, row in reversed(tried) if ranked[1] in COMPASS}
+        if len(by_change) < 2:
+            return {}
+        by_change.pop(game.sandbox.sweep(view.snapshot, [game.interpreter.look])[0, VARIABLES], None)
+        return {
+            ("place", change): ranked
+            for change, ranked in by_change.items()
+            if change and title in (game.attempt(view, ranked[1]) or "")
+        }
 
     def _offered(self, view: View, offers: dict[Hashable, Ranked], idle: list[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*(sys.intern(text) for _, text in sorted(offers.values())), *idle])) or ("wait",)

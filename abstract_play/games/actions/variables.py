@@ -20,7 +20,7 @@ _LONGEST_GAP = 24
 
 def changed_bytes(watched: NDArray[np.uint8], before: NDArray[np.uint8], after: bytes) -> list[int]:
     """The addresses at which watched bits differ. All three have the length of the story's RAM."""
-    return ((np.frombuffer(after, np.uint8) ^ before) & watched).nonzero()[0].tolist()
+    return ((np.frombuffer(after, np.uint8) ^ before) & watched != 0).nonzero()[0].tolist()
 
 
 class Variables(NamedTuple):
