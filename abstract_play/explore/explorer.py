@@ -85,7 +85,7 @@ class Explorer:
             if at in surveys:
                 model.surveys[model.rooms[step.room], columns] += 1
             for outcome, command in record.failures.get(at, ()):
-                if self.preconditions.failed(outcome, features):
+                if self.preconditions.failed(outcome, features, model.table):
                     model.preconditions[outcome] = self.preconditions.likely(outcome)
                 elif kind_of(outcome) == Kind.WAY:
                     model.note_mishap(outcome, command)

@@ -81,14 +81,14 @@ class Familiarity:
             return 1.0
         features = sorted(self._rollout.features - self._surveyed[room])
         columns = self._table.columns_of(features)
-        known = self._table.weights[columns] @ (1 + model.surveys[model.rooms[room], columns]) ** -2
-        return float(known) + sum(self._new_weights.get(packed, 0) for packed in features)
+        known = self._table.weights[columns] ** 2 @ (1 + model.surveys[model.rooms[room], columns]) ** -2
+        return float(known) + sum(self._new_weights.get(packed, 0) ** 2 for packed in features)
 
     def attraction(self, rooms: Sequence[int], greed: float) -> np.ndarray:
         """For each room: how unfamiliar it is with the present features, and what can be gathered there."""
         model, table, rows = self._model, self._table, [self._model.rooms[room] for room in rooms]
         columns = table.columns_of(self._rollout.features)
-        unfamiliar = (1 + model.surveys[np.ix_(rows, columns)]) ** -2 @ table.weights[columns]
+        unfamiliar = (1 + model.surveys[np.ix_(rows, columns)]) ** -2 @ table.weights[columns] ** 2
         prizes = table.weights**2 * np.where(table.rewards, _PRIZE, greed / _PRIZE)
         prizes[table.columns_of(self._had)] = 0
         gathered = np.bincount(model.homes, prizes, len(model.rooms))[rows]

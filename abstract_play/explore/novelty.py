@@ -141,5 +141,5 @@ class NoveltyPolicy:
             odds = self._known.attraction(rooms, self._greed) / np.array([routes[room].cost for room in rooms])
             (goal,) = self._random.choices(rooms, (odds**2).tolist())
         has_moved = rollout.follow(Leg(here, routes[goal].command, routes[goal].room), tries=2)
-        self._target = goal if has_moved else None
+        self._target, self._is_curious = goal if has_moved else None, rollout.sight.room == goal
         return True

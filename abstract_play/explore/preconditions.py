@@ -2,10 +2,11 @@
 
 from collections.abc import Set
 
-from abstract_play.explore.features import Features
+from abstract_play.explore.features import Features, FeatureTable
 
 _LIKELY = 0.3  # The blame from which a feature is taken to be a precondition.
-_FIRST_SUSPICION = 0.1
+_CHANCE = -1  # The suspect for failures that no feature explains.
+_FIRST_SUSPICION, _OF_THE_IGNORED = 0.1, 0.01
 
 
 class Preconditions:
@@ -22,20 +23,28 @@ class Preconditions:
         elif not held <= features:
             self.always_held[outcome] = held & features
             if blame := self.blame.get(outcome):
-                self.blame[outcome] = {suspect: share for suspect, share in blame.items() if suspect in features}
+                self.blame[outcome] = {
+                    suspect: share for suspect, share in blame.items() if suspect in features or suspect == _CHANCE
+                }
                 return True
         return False
 
-    def failed(self, outcome: int, features: Set[int]) -> bool:
-        """Shares one failure among the missing features, most to those blamed before. False if none is missing."""
-        if not (missing := sorted(self.always_held.get(outcome, frozenset()) - features)):
-            return False
-        blame = self.blame.setdefault(outcome, {})
-        odds = {suspect: blame.get(suspect, 0) + _FIRST_SUSPICION for suspect in missing}
+    def failed(self, outcome: int, features: Set[int], table: FeatureTable) -> bool:
+        """Shares a failure among chance and the missing features, most to those blamed before. False if none is."""
+        missing, blame = (
+            sorted(self.always_held.get(outcome, frozenset()) - features),
+            self.blame.setdefault(outcome, {}),
+        )
+        priors = {suspect: _OF_THE_IGNORED + _FIRST_SUSPICION * float(table.weight(suspect)) for suspect in missing}
+        odds = {
+            suspect: blame.get(suspect, 0) + prior for suspect, prior in ({_CHANCE: _OF_THE_IGNORED} | priors).items()
+        }
         total = sum(odds.values())
         blame |= {suspect: blame.get(suspect, 0) + share / total for suspect, share in odds.items()}
-        return True
+        return bool(missing)
 
     def likely(self, outcome: int) -> Features:
         """The features that an outcome probably needs."""
-        return frozenset(suspect for suspect, share in self.blame.get(outcome, {}).items() if share >= _LIKELY)
+        return frozenset(suspect for suspect, share in self.blame.get(outcome, {}).items() if share >= _LIKELY) - {
+            _CHANCE
+        }

@@ -77,6 +77,7 @@ class Proposer:
         goals |= self._belongings(features) if self._happens(0.6) else set()
         if not additions and self._happens(_SPLICING):
             rarities = (model.table.weights / np.sqrt(1 + model.gains))[: len(self._kinds)]
+            rarities = np.where(self._kinds == Kind.CARRIED, 1, rarities)
             additions = self._sources(self._prizes() if self._happens(0.3) else rarities, features)
         start, legs, _ = self._route(trajectory, goals, additions)
         return Proposal(start, [*legs, Leg(trajectory.step.room, None, trajectory.step.room)])
@@ -96,7 +97,7 @@ class Proposer:
         brought = random.choice(things, min(count, len(things)), replace=False, p=odds / odds.sum()).tolist()
         model.surveys[rows[at], brought] += 0.5  # It may never succeed.
         richest = archive.trajectories[rows[at], places[at]]
-        base = richest if richest and self._happens(0.3) else archive.shortest[places[at]]
+        base = richest if richest and self._happens(0.5) else archive.shortest[places[at]]
         return self._approach(Selection(base), [self._source(column) for column in brought])
 
     def _route(self, trajectory: Trajectory, goals: Set[int], additions: Sequence[tuple[Trajectory, int]]) -> Proposal:

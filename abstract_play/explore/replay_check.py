@@ -12,7 +12,7 @@ from abstract_play.explore.planning import Planner
 from abstract_play.explore.rollout import Demonstration, Leg, Plan, Record
 from abstract_play.explore.trajectories import Trajectory, features_after
 
-_TRAJECTORIES_TO_TRY = 4
+_TRAJECTORIES_TO_TRY, _DOUBT = 4, 0.05
 # With a random emulator seed: the routes to compare, the seeds for each, and the seeds that the best is shown under.
 _ROUTES, _TRIAL_SEEDS, _SHOWN_SEEDS = 8, 4, 24
 
@@ -81,7 +81,7 @@ class ReplayCheck:
 
     def _legs(self, trajectory: Trajectory) -> list[Leg]:
         steps = trajectory.steps()
-        return self._planner.justified(steps, rewards(features_after(steps)))
+        return self._planner.justified(steps, rewards(features_after(steps)), _DOUBT)
 
     def _play(self, routes: Sequence[tuple[Sequence[Leg], int]], is_strict: bool) -> list[Record]:
         explorer = self._explorer
