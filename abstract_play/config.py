@@ -128,7 +128,7 @@ class Config(ExploreSettings, SkillSettings):
         read = {"preset", *(field.name for field in fields(ExploreSettings if self.explores else SkillSettings))}
         if unread := super().given().keys() - read:
             raise UserError(f"{min(unread)} has no effect with the {self.preset} preset")
-        if self.protocol and (fixed := super().given().keys() & _PAPER_PROTOCOL):
+        if self.protocol and (fixed := super().given().keys() & _PAPER_PROTOCOL.keys()):
             raise UserError(f"The paper's protocol fixes {min(fixed)}. Leave it out.")
         if self.explores and len(self.games) > 1:
             raise UserError(

@@ -57,7 +57,8 @@ ON_THE_HOST = {
     "log_every": 5,
 }
 ELSEWHERE = dict.fromkeys(("diayn_bonus", "intrinsic_rewards", "init_from"), "skills/test_seams.py")
-ELSEWHERE |= {"extra_losses": "skills/test_extra_losses.py", "restore": "explore/test_explore_runs.py"}
+ELSEWHERE |= {"extra_losses": "skills/test_extra_losses.py", "restore": "explore/test_search.py"}
+ELSEWHERE |= {"protocol": "explore/test_paper_protocol.py"}
 
 
 def test_no_setting_is_left_out():

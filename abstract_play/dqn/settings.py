@@ -15,7 +15,7 @@ class NetworkSettings(GameSettings):
     """The network that scores commands, and its updates."""
 
     num_envs: int = 8
-    """Games played at once. There is one update for each step of all of them."""
+    """Games played at once. There is one update for each step of all of them. For explore, rollouts in a round."""
     encoder: Any = "gru"
     """What reads texts: gru, transformer, a Flax module's class, a function from strings to vectors, or the name or
     folder of a sentence-transformers model. The last two stay frozen."""
@@ -42,7 +42,7 @@ class NetworkSettings(GameSettings):
     threads: int | None = None
     """Threads of an update on a CPU: by default one for each usable core, up to 8. Results do not depend on it."""
     log_every: int = 100
-    """Updates between lines of metrics.jsonl. For explore, steps of all the environments."""
+    """Updates between lines of metrics.jsonl. For explore, steps over --num-envs."""
 
     PER_CALL: ClassVar = GameSettings.PER_CALL | {"kernel", "threads"}
     RANGES: ClassVar = GameSettings.RANGES | dict.fromkeys(("embedding_size", "hidden_size"), (1, 8192))

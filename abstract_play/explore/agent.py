@@ -22,7 +22,8 @@ from abstract_play.nn.vocabulary import TextStore
 from abstract_play.runs.allocator import release_freed_memory
 
 _FIRST_FIT, _GROWTH = 2000, 4  # Steps before the first fit, and the factor by which they grow before each later one.
-_SECONDS_TO_COMPILE, _SECONDS_A_FIT, _SECONDS_A_DEMONSTRATION = 10.0, 5.0, 0.06
+_PAUSE = 20  # A fit also waits until the run has taken this many times its steps.
+_SECONDS_TO_COMPILE, _SECONDS_A_FIT, _SECONDS_A_DEMONSTRATION = 10.0, 5.0, 0.1
 
 
 class _FitClock:
@@ -78,7 +79,8 @@ class GoExplore(TextAgent):
         # The last fit's steps are kept back. Under the paper's protocol that is the most that it can take.
         replays, moves = ReplayCheck.replays(self.explorer)[0] + 1, self._moves()
         steps_left = budget - run.env_steps - replays * (self.explorer.max_moves if self.config.protocol else moves)
-        is_time = run.env_steps >= max(_FIRST_FIT, _GROWTH * self.cloning.steps_at_fit) and steps_left > budget / 2
+        due = max(_FIRST_FIT, _GROWTH * self.cloning.steps_at_fit, _PAUSE * replays * moves)
+        is_time = run.env_steps >= due and steps_left > budget / 2
         is_late = self._is_late()
         if (steps_left <= 0 or is_time or is_late) and not self._fit():
             return
@@ -121,7 +123,7 @@ class GoExplore(TextAgent):
 
     def _explore(self, most_steps: int) -> None:
         run, explorer, lines = self.run, self.explorer, self.run.env_steps // self._steps_a_line
-        for episode in explorer.step(most_steps, lambda: run.signalled() or self._is_late()):
+        for episode in explorer.step(most_steps, run.signalled, self._is_late):
             run.log_episode(**episode)  # It has its own `env_steps`.
         run.env_steps = explorer.env_steps
         run.score_max = max(run.score_max, explorer.best.score if explorer.best else 0)

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abstract_play.explore.features import grown
+from abstract_play.explore.feature_table import grown
 from abstract_play.explore.trajectories import Trajectory
 from abstract_play.explore.world_model import WorldModel
 
 _POINT = 1000.0  # In a trajectory's merit, where a feature has its weight.
 _ALL_MOVES = 100.0  # What the whole limit of moves costs there.
-_BY_SCORE, _BY_LEAD, _SHORTEST = 0.3, 0.35, 0.4
+_BY_SCORE, _BY_LEAD = 0.3, 0.35  # Shares of the selections. The rest go by a rare feature,
+_SHORTEST = 0.4  # and this share of them takes the shortest trajectory to it, not the best.
 
 
 @dataclass(slots=True)
@@ -55,11 +56,11 @@ class Archive:
         for column in model.table.columns_of(step.gained):
             if column not in self.shortest or trajectory.moves < self.shortest[column].moves:
                 self.shortest[column] = trajectory
-        if step.ends:
-            return
         if self.merits.shape != (shape := model.surveys.shape):
             self.merits, self.trajectories = grown(self.merits, shape, -np.inf), grown(self.trajectories, shape, None)
             self.picks = grown(self.picks, shape[1:])
+        if step.ends:
+            return
         merit = (
             _POINT * step.score + model.table.weights[columns].sum() - _ALL_MOVES * trajectory.moves / self.max_moves
         )

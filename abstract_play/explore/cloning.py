@@ -1,7 +1,8 @@
 """Behaviour cloning: makes the network a policy that plays the explorer's best trajectory."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from statistics import fmean
+from statistics import fmean, mode
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ from abstract_play.dqn.replay import Memory, text_store
 from abstract_play.dqn.update import Model, initial_state
 from abstract_play.explore.demonstrations import Demonstrations, Fit
 from abstract_play.explore.explorer import Explorer
+from abstract_play.explore.plans import Demonstration
 from abstract_play.explore.policy import ClonedPolicy, History
 from abstract_play.explore.replay_check import ReplayCheck
-from abstract_play.explore.rollout import Demonstration
 from abstract_play.games.env import TextGame
 
 _FRESH_STARTS = 2
-_GREEDY_SEEDS = 4  # Episodes that score a policy when the emulator's seed is random.
+_GREEDY_SEEDS = 6  # Episodes that score a policy when the emulator's seed is random.
 _SAVED = ("move_limit", "score", "taught", "steps_at_fit")
 
 
@@ -54,7 +55,7 @@ class BehaviourCloning:
         random, is_random = np.random.default_rng([config.seed, explorer.env_steps]), config.game_seed == "random"
         episodes, shown_score = ReplayCheck(explorer, random, signalled).run()
         earlier, move_limit = self._learner.host_state(), max(1, *map(len, episodes))
-        if demonstrations := [shown for episode in episodes for shown in _with_history(episode)]:
+        if demonstrations := _distinct(shown for episode in episodes for shown in _with_history(episode)):
             fit = Fit(demonstrations, self.memory, config.batch_size, config.num_envs)
             for start in range(_FRESH_STARTS + 1):
                 for metrics in fit.updates(self._learner, random, should_stop):
@@ -88,3 +89,11 @@ def _with_history(episode: Iterable[Demonstration]) -> Iterator[Demonstration]:
     for shown in episode:
         yield shown._replace(observation=history.added_to(shown.observation))
         history.note(shown.choice)
+
+
+def _distinct(demonstrations: Iterable[Demonstration]) -> list[Demonstration]:
+    """One for each state, with its commonest choice. No network could learn two."""
+    alike = defaultdict(list)
+    for shown in demonstrations:
+        alike[*shown.observation.values(), *shown.commands].append(shown)
+    return [group[0]._replace(choice=mode(shown.choice for shown in group)) for group in alike.values()]

@@ -11,7 +11,7 @@ from abstract_play.dqn.batches import Batch
 from abstract_play.dqn.learner import Learner
 from abstract_play.dqn.networks import QNetwork
 from abstract_play.dqn.replay import Memory, Situations
-from abstract_play.explore.rollout import Demonstration
+from abstract_play.explore.plans import Demonstration
 
 _MARGIN = 1.0  # By which a choice must lead, so that another machine's rounding cannot change it.
 _EMPHASIS = 3.0  # More, and the rest is forgotten for the sake of the last wrong answers.

@@ -9,9 +9,9 @@ import numpy as np
 
 from abstract_play.explore.archive import Archive
 from abstract_play.explore.features import Kind, feature, kind_of
+from abstract_play.explore.plans import Leg, Plan, Record
 from abstract_play.explore.preconditions import Preconditions
 from abstract_play.explore.proposals import Proposer
-from abstract_play.explore.rollout import Leg, Plan, Record
 from abstract_play.explore.rollout_pool import RolloutPool
 from abstract_play.explore.settings import ExploreSettings
 from abstract_play.explore.storing import restored, stored
@@ -40,16 +40,24 @@ class Explorer:
         """Every command that has been played, for any purpose."""
         return sum(self.steps.values())
 
-    def step(self, most_steps: int, should_stop: Callable[[], bool] = bool) -> list[dict[str, Any]]:
-        """One round, of at most `most_steps` steps. Returns a line for each episode."""
+    def step(
+        self, most_steps: int, signalled: Callable[[], bool] = bool, is_late: Callable[[], bool] = bool
+    ) -> list[dict[str, Any]]:
+        """One round, of at most `most_steps` steps. Returns a line for each episode.
+
+        A signal leaves the whole round for the next call. When it is late, the rollouts not yet begun are dropped.
+        """
         self.planned = self.planned or self._plan_round(most_steps)
-        if (records := self.pool.run(self.model, [plan for _, plan in self.planned], should_stop)) is None:
+        records = self.pool.run(self.model, [plan for _, plan in self.planned], lambda: signalled() or is_late())
+        if len(records) < len(self.planned) and signalled():
             return []
         episodes = []
-        for (start, plan), record in zip(self.planned, records, strict=True):
+        for (start, plan), record in zip(self.planned, records, strict=False):
+            self.pool.faults["halted_episodes"] += record is None or record.halted
             if record is None:  # It counts as one step, so that a game that kills every worker comes to an end.
                 self.steps["exploring"] += 1
                 continue
+            self.pool.faults["halted_probes"] += record.halted_probes
             end = self.learn(start, plan, record)
             self.steps["returning"] += 0 if self.config.restore else len(plan.commands) + len(plan.script)
             self.steps["shortening"] += record.followed - len(plan.script)
@@ -107,7 +115,7 @@ class Explorer:
         return {
             "route_moves": self.best.moves if self.best else 0,
             "routes_dropped": self.dropped,
-            "rooms": len(self.model.rooms),
+            "rooms": len(self.model.titles),
             **{f"steps_{name}": count for name, count in self.steps.items()},
         }
 
@@ -150,6 +158,7 @@ class Explorer:
                 game_seed=start.game_seed if start else self.pool.draw_seed(random),
                 commands=tuple(step.command for step in steps[1:]),
                 features=features_after(steps),
+                rooms=frozenset(step.room for step in steps),
                 legs=tuple(legs),
                 # The paper's episodes last to the limit. Otherwise a dear return earns a longer stay.
                 patience=self.max_moves if config.protocol else patience + (len(steps) - free) // 2,
@@ -157,6 +166,8 @@ class Explorer:
             )
             planned.append((start, plan))
             most_steps -= plan.max_moves - free
+        by_odds = sorted(self.archive.leads.items(), key=lambda pair: pair[1].merit)
+        self.model.leads = {room: lead.merit for (room, _), lead in by_odds}
         return planned
 
     def _learn_move(self, before: Trajectory, features: set[int], record: Record, at: int) -> None:

@@ -1,7 +1,7 @@
 """How new things are to one rollout: by the world model, and by what the rollout has seen since that was made."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from abstract_play.explore.trajectories import Step
 from abstract_play.explore.world_model import Effect
 
 _PRIZE = 10.0  # What a reward adds to its room's attraction. A feature adds up to 1.
+_LEAD = 0.5  # The same for the root of a lead's odds.
 _COLUMN_BITS = 24
 
 
@@ -85,16 +86,16 @@ class Familiarity:
         return float(known) + sum(self._new_weights.get(packed, 0) ** 2 for packed in features)
 
     def attraction(self, rooms: Sequence[int], greed: float) -> np.ndarray:
-        """For each room: how unfamiliar it is with the present features, and what can be gathered there."""
+        """For each room: how unfamiliar it is with the present features, and what can be gathered or tried there."""
         model, table, rows = self._model, self._table, [self._model.rooms[room] for room in rooms]
         columns = table.columns_of(self._rollout.features)
         unfamiliar = (1 + model.surveys[np.ix_(rows, columns)]) ** -2 @ table.weights[columns] ** 2
         prizes = table.weights**2 * np.where(table.rewards, _PRIZE, greed / _PRIZE)
         prizes[table.columns_of(self._had)] = 0
         gathered = np.bincount(model.homes, prizes, len(model.rooms))[rows]
-        return unfamiliar * [model.room_weight(room) for room in rooms] + gathered + 0.01
+        leads = _LEAD * np.sqrt([model.leads.get(room, 0) for room in rooms])
+        return leads + unfamiliar * [model.table.room_weight(room) for room in rooms] + gathered + 0.01
 
     def _first_weight(self, packed: int, step: Step) -> tuple[float, list[int]]:
-        rooms: Set[int] = self._model.rooms.keys()
-        weight, families = self._table.first_weight(packed, self._features, step, rooms)
+        weight, families = self._table.first_weight(packed, self._features, step, self._model.rooms)
         return weight / (1 + max((self._new_families[family] for family in families), default=0)), families

@@ -4,7 +4,9 @@ import numpy as np
 
 from abstract_play.explore.familiarity import Familiarity
 from abstract_play.explore.features import WEIGHTY, carried, rewards
-from abstract_play.explore.rollout import Leg, Rollout
+from abstract_play.explore.following import Follower
+from abstract_play.explore.plans import Leg
+from abstract_play.explore.rollout import Rollout
 from abstract_play.explore.world_model import Effect
 
 # The odds of a command, by what it promises.
@@ -21,7 +23,8 @@ _WAITS = 6  # In a row, to see what comes of something new.
 class NoveltyPolicy:
     """Explores from where a rollout stands, until its patience or its moves are spent."""
 
-    def __init__(self, rollout: Rollout) -> None:
+    def __init__(self, rollout: Rollout, follower: Follower) -> None:
+        self._follower = follower
         self._rollout, self._model, self._random = rollout, rollout.model, rollout.random
         self._known, self._greed = Familiarity(rollout), rollout.random.choice(_GREEDS)
         self._recalled: set[tuple[int, str]] = set()  # Commands that were chosen from memory, by room.
@@ -79,7 +82,7 @@ class NoveltyPolicy:
         rollout.record.pairs.update(pairs := self._known.new_pairs(command))
         step = rollout.play(command)
         for _ in range((_WAITS - 1) * (command == "wait" and bool(pairs) and rollout.senses.can_preview)):
-            if not (rollout.is_over or self._known.is_new(step) or rollout.plan.is_strict):
+            if not (rollout.is_over or self._known.is_new(step)):
                 step = rollout.play(command)
         self._is_curious = bool(pairs) and step.room == room
 
@@ -96,11 +99,19 @@ class NoveltyPolicy:
         rollout, model, known, room = self._rollout, self._model, self._known, self._rollout.sight.room
         effect, tries, is_previewed = rollout.effect(command), rollout.tried[room, command], rollout.senses.can_preview
         if effect is None:
-            lead = _UNTRIED * model.room_weight(room) * model.promise(command) ** 2
+            last = rollout.record.steps[-1]
+            is_opened = (
+                last.news == 2 and not carried(last.gained + last.lost) and room == rollout.record.steps[-2:][0].room
+            )
+            promise = max(model.promise(command), WEIGHTY * (is_opened and command not in rollout.offered_before))
+            lead = _UNTRIED * model.table.room_weight(room) * promise**2
             return self._noted(command, lead) / (1 + tries) ** 3
         odds = self._use(effect) * (is_previewed or not tries)
         if effect.ends or effect.reward < 0:
-            return max(odds, _HARM if is_previewed else _RISK / (1 + effect.tries))
+            is_first = effect.reward > 0 and not all(packed in model.table.columns for packed in rewards(effect.gained))
+            return max(
+                odds, self._noted(command, _UNSEEN * is_first), _HARM if is_previewed else _RISK / (1 + effect.tries)
+            )
         if is_previewed:
             first, rare = known.novelty(command, effect)
             odds += self._noted(command, _UNSEEN * first) + _UNSEEN * rare
@@ -118,7 +129,7 @@ class NoveltyPolicy:
         """The odds for what is known to be worth having: a reward, or features that this rollout has not had."""
         weight, fresh = self._model.table.weight, self._known.unheld(effect.gained)
         if effect.reward > 0 and rewards(fresh):
-            return _REWARD / (100 if effect.ends else 1)
+            return _RISK if effect.ends else _REWARD
         if effect.ends or effect.reward < 0 or effect.room != self._rollout.sight.room:
             return 0
         return self._greed * max(0, sum(weight(packed) ** 2 for packed in fresh) - sum(map(weight, effect.lost)))
@@ -133,13 +144,13 @@ class NoveltyPolicy:
         """Takes one way towards a room that is unfamiliar or has something to gather. False if there is none."""
         rollout, here = self._rollout, self._rollout.sight.room
         goal = None if self._target == here else self._target
-        routes = self._model.routes(here, rollout.features, rollout.closed, goal)
+        routes = self._model.routes(here, rollout.features, self._follower.closed, goal)
         if goal is None or goal not in routes:
             if not (rooms := [room for room in routes if room not in self._visited]):
                 self._visited.clear()
                 return False
             odds = self._known.attraction(rooms, self._greed) / np.array([routes[room].cost for room in rooms])
             (goal,) = self._random.choices(rooms, (odds**2).tolist())
-        has_moved = rollout.follow(Leg(here, routes[goal].command, routes[goal].room), tries=2)
+        has_moved = self._follower.follow(Leg(here, routes[goal].command, routes[goal].room), tries=2)
         self._target, self._is_curious = goal if has_moved else None, rollout.sight.room == goal
         return True

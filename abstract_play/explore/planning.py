@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from abstract_play.explore.features import Kind, feature, kind_of
-from abstract_play.explore.rollout import Leg
+from abstract_play.explore.plans import Leg
 from abstract_play.explore.trajectories import Step
 from abstract_play.explore.world_model import WorldModel
 
@@ -31,18 +31,24 @@ class Planner:
         """
         wanted, legs = set(goals), []
         thresholds = defaultdict[int, float](lambda: self._random.exponential(doubt))
+        # A feature that was lost and gained again may need either gain: the first cuts a `drop` and its `take`.
+        by_first_gain = doubt > 0 and self._random.random() < 0.5
+        firsts = {packed: step for step in reversed(steps) for packed in step.gained} if by_first_gain else {}
         for last, step in reversed([*pairwise(steps)]):
-            given = frozenset(packed for packed in wanted.intersection(step.gained) if kind_of(packed) != Kind.ROOM)
+            gained = (packed for packed in wanted.intersection(step.gained) if firsts.get(packed, step) is step)
+            given = frozenset(packed for packed in gained if kind_of(packed) != Kind.ROOM)
             wanted -= given
             for outcome in (*sorted(given), feature(Kind.WAY, last.room, step.room)):
                 wanted.update(need for need, share in self._blame.get(outcome, {}).items() if share > thresholds[need])
-            legs.append(Leg(last.room, step.command, step.room, frozenset(step.gained), given))
+            legs.append(Leg(last.room, step.command, step.room, frozenset(step.gained), given, step.ends))
         return legs[::-1]
 
     def spliced(self, legs: Sequence[Leg], opening: Step, recipe: Sequence[Leg], place: int = 0) -> list[Leg]:
         """`legs` with those of a recipe that they lack, in its order from `place` on, each for the least detour."""
-        legs = list(legs)
-        for new in recipe:
+        endings = [leg for leg in (*legs, *recipe) if leg.ends]
+        legs = [leg for leg in legs if not leg.ends]
+        place = min(place, len(legs))
+        for new in (leg for leg in recipe if not leg.ends):
             givers = [at for at, leg in enumerate(legs) if new.wanted & (leg.wanted or leg.gained)]
             if new.wanted <= set(opening.gained).union(*(legs[at].gained for at in givers)):
                 place = max(place, givers[0] + 1 if givers else 0)
@@ -53,7 +59,7 @@ class Planner:
                 detours[at] += self._distance(new.target, leg.room) - self._distance(origin, leg.room)
             place += 1 + int(np.argmin(detours + self._random.random(len(detours)) * self._random.choice(_NOISES)))
             legs.insert(place - 1, new)
-        return legs
+        return legs + endings[-1:]
 
     def _distance(self, origin: int, room: int) -> float:
         route = self._routes(origin).get(room)

@@ -2,7 +2,8 @@
 
 from collections.abc import Set
 
-from abstract_play.explore.features import Features, FeatureTable
+from abstract_play.explore.feature_table import FeatureTable
+from abstract_play.explore.features import Features
 
 _LIKELY = 0.3  # The blame from which a feature is taken to be a precondition.
 _CHANCE = -1  # The suspect for failures that no feature explains.

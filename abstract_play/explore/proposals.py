@@ -8,8 +8,8 @@ import numpy as np
 from abstract_play.explore.archive import Archive, Selection, draw
 from abstract_play.explore.features import WEIGHTY, Features, Kind, carried, kind_of, rewards
 from abstract_play.explore.planning import Planner
+from abstract_play.explore.plans import Leg
 from abstract_play.explore.preconditions import Preconditions
-from abstract_play.explore.rollout import Leg
 from abstract_play.explore.trajectories import Trajectory, features_after
 from abstract_play.explore.world_model import WorldModel
 
@@ -85,13 +85,16 @@ class Proposer:
     def _delivery(self) -> Proposal | None:
         """A route to a room, with things that have seldom been carried there."""
         model, archive, random, weights = self._model, self._archive, self._random, self._model.table.weights
-        things = ((self._kinds == Kind.CARRIED) & self._has_source).nonzero()[0]
+        worth = np.where(self._kinds == Kind.CARRIED, 1, 0.1 * weights[: len(self._kinds)] ** 2)
+        things = (
+            (worth >= 0.1) & (self._kinds != Kind.ROOM) & (self._kinds != Kind.REWARD) & self._has_source
+        ).nonzero()[0]
         places = ((self._kinds == Kind.ROOM) & self._has_source).nonzero()[0]
         places = places[[not archive.shortest[column].step.ends for column in places.tolist()]]
         if not (len(things) and len(places)):
             return None
         rows = [model.rooms[archive.shortest[column].step.room] for column in places.tolist()]
-        novelty = weights[things] / (1 + model.surveys[np.ix_(rows, things)]) ** 2
+        novelty = worth[things] / (1 + model.surveys[np.ix_(rows, things)]) ** 2
         at = draw(random, (novelty.sum(axis=1) * weights[places]) ** 2)
         odds, count = novelty[at] * (1 + model.gains[things]) ** 0.25, int(random.integers(_MOST_DELIVERED)) + 1
         brought = random.choice(things, min(count, len(things)), replace=False, p=odds / odds.sum()).tolist()
@@ -112,7 +115,7 @@ class Proposer:
         legs = [leg for at, leg in enumerate(old) if leg.wanted or not first <= at < last]
         for source, goal in additions:
             recipe = [leg for leg in planner.justified(source.steps(), {goal}, doubt) if leg.wanted]
-            legs = planner.spliced(legs, steps[0], recipe, min(len(legs), first * self._happens(0.5)))
+            legs = planner.spliced(legs, steps[0], recipe, first * self._happens(0.5))
         same = 0
         while same < min(len(legs), len(old)) and legs[same] is old[same] and not steps[same + 1].ends:
             same += 1

@@ -1,6 +1,7 @@
 """Replays trajectories with the commands that a policy would be offered, which turns them into demonstrations."""
 
 from collections.abc import Callable, Sequence
+from itertools import batched
 from statistics import fmean
 from typing import NamedTuple
 
@@ -9,12 +10,14 @@ import numpy as np
 from abstract_play.explore.explorer import Explorer
 from abstract_play.explore.features import rewards
 from abstract_play.explore.planning import Planner
-from abstract_play.explore.rollout import Demonstration, Leg, Plan, Record
+from abstract_play.explore.plans import Demonstration, Leg, Plan, Record
 from abstract_play.explore.trajectories import Trajectory, features_after
+from abstract_play.games.actions.phrases import FILLER
 
 _TRAJECTORIES_TO_TRY, _DOUBT = 4, 0.05
 # With a random emulator seed: the routes to compare, the seeds for each, and the seeds that the best is shown under.
-_ROUTES, _TRIAL_SEEDS, _SHOWN_SEEDS = 8, 4, 24
+_ROUTES, _TRIAL_SEEDS, _SHOWN_SEEDS = 8, 8, 24
+_REPAIRS, _ROBUST = 3, 0.8  # A route is repaired while its mean is below this share of the best score.
 
 
 class Interrupted(Exception):
@@ -37,9 +40,9 @@ class ReplayCheck:
 
     @staticmethod
     def replays(explorer: Explorer) -> tuple[int, int]:
-        """How often a check usually plays a trajectory, and how many of those are demonstrations."""
+        """How often a check usually plays a trajectory, and about how many times as long as with a fixed seed a fit takes."""
         is_random = explorer.config.game_seed == "random"
-        return (_ROUTES * _TRIAL_SEEDS + _SHOWN_SEEDS, _SHOWN_SEEDS) if is_random else (1, 1)
+        return (_ROUTES * _TRIAL_SEEDS + _SHOWN_SEEDS, 3) if is_random else (1, 1)
 
     def run(self) -> Replays:
         """Plays the episodes. Their steps count as the explorer's."""
@@ -74,10 +77,41 @@ class ReplayCheck:
         by_score = [*{trajectory.score: trajectory for trajectory in [*by_rank, explorer.best]}.values()][::-1]
         routes = [self._legs(by_score[min(number**2, len(by_score) - 1)]) for number in range(_ROUTES // 2)]
         routes += [[leg for leg in legs if leg.wanted] for legs in routes]
-        seeds = [explorer.pool.draw_seed(random) for _ in range(_TRIAL_SEEDS + _SHOWN_SEEDS)]
-        trials = self._play([(legs, seed) for legs in routes for seed in seeds[:_TRIAL_SEEDS]], is_strict=False)
-        legs = routes[np.reshape([*map(_score, trials)], (_ROUTES, -1)).sum(axis=1).argmax()]
-        return self._play([(legs, seed) for seed in seeds[_TRIAL_SEEDS:]], is_strict=True)
+        legs, trials = self._most_robust(routes)
+        for _ in range(_REPAIRS):
+            if fmean(map(_score, trials)) < _ROBUST * explorer.best.score:
+                legs, trials = self._most_robust([legs, *self._repairs(legs, trials)])
+        # Fewer seeds do where chance changes only the texts.
+        varies = len({tuple(step.command for step in trial.steps) for trial in trials}) > 1
+        seeds = [explorer.pool.draw_seed(random) for _ in range(_SHOWN_SEEDS if varies else _TRIAL_SEEDS)]
+        return self._play([(legs, seed) for seed in seeds], is_strict=True)
+
+    def _most_robust(self, routes: Sequence[list[Leg]]) -> tuple[list[Leg], list[Record]]:
+        """The route with the best mean score on new seeds, and its trials. The worse half drops out halfway."""
+        trials: dict[int, list[Record]] = {number: [] for number in range(len(routes))}
+        for kept in (len(routes), (len(routes) + 1) // 2):
+            trials = dict(sorted(trials.items(), key=lambda pair: -sum(map(_score, pair[1])))[:kept])
+            seeds = [self._explorer.pool.draw_seed(self._random) for _ in range(_TRIAL_SEEDS // 2)]
+            records = self._play([(routes[number], seed) for number in trials for seed in seeds], is_strict=False)
+            for own, played in zip(trials.values(), batched(records, len(seeds)), strict=True):
+                own += played
+        best = max(trials, key=lambda number: sum(map(_score, trials[number])))
+        return routes[best], trials[best]
+
+    def _repairs(self, legs: list[Leg], trials: Sequence[Record]) -> list[list[Leg]]:
+        """The route with other commands in place of the one whose failure has cost most."""
+        losses, top = np.zeros(len(legs) + 1), max(map(_score, trials))
+        for trial in trials:
+            losses[trial.failed_legs] += top + 1 - _score(trial)
+        if (at := int(losses.argmax())) == len(legs):
+            return []
+        room, words = legs[at].room, set((legs[at].command or "").split()[1:]).difference(FILLER)
+        effects = self._explorer.model.effects.get(room, {})
+        others = sorted(
+            effects.keys() - {legs[at].command},
+            key=lambda name: (-len(words & {*name.split()}), -effects[name].tries, name),
+        )
+        return [[*legs[:at], legs[at]._replace(command=name), *legs[at + 1 :]] for name in others[: _ROUTES - 1]]
 
     def _legs(self, trajectory: Trajectory) -> list[Leg]:
         steps = trajectory.steps()
@@ -89,7 +123,7 @@ class ReplayCheck:
             Plan(number, seed, legs=tuple(legs), max_moves=explorer.max_moves, is_strict=is_strict)
             for number, (legs, seed) in enumerate(routes)
         ]
-        if (records := explorer.pool.run(explorer.model, plans, self._signalled)) is None:
+        if len(records := explorer.pool.run(explorer.model, plans, self._signalled)) < len(plans):
             raise Interrupted
         explorer.steps["rehearsing"] += sum(len(record.steps) - 1 for record in records if record)
         assert explorer.best is not None

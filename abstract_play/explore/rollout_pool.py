@@ -3,13 +3,16 @@
 import pickle
 from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from multiprocessing.connection import wait
 from typing import Any
 
+from abstract_play.explore.following import Follower
 from abstract_play.explore.lookahead import OneStepLookahead
 from abstract_play.explore.novelty import NoveltyPolicy
 from abstract_play.explore.paper_game import PaperGame
-from abstract_play.explore.rollout import Plan, Record, Rollout
+from abstract_play.explore.plans import Plan, Record
+from abstract_play.explore.rollout import Rollout
 from abstract_play.explore.senses import Senses
 from abstract_play.explore.settings import ExploreSettings
 from abstract_play.explore.text_senses import TextSenses
@@ -28,8 +31,9 @@ _SECONDS_A_ROLLOUT = 10 * DEADLINE_SECONDS
 def play(senses: Senses, model: WorldModel, plan: Plan) -> Record:
     """Plays one rollout."""
     rollout = Rollout(senses, model, plan)
-    rollout.follow_plan()
-    NoveltyPolicy(rollout).explore()
+    follower = Follower(rollout)
+    follower.follow_plan()
+    NoveltyPolicy(rollout, follower).explore()
     rollout.record.variables = sorted(senses.quiet_changes())
     return rollout.record
 
@@ -42,12 +46,14 @@ class _Player:
         rig = GameWithSearch(self.game, actions)
         self._senses: Senses = TextSenses(PaperGame(rig)) if protocol == "paper" else OneStepLookahead(rig)
 
-    def play(self, model: WorldModel | bytes | None, plan: Plan) -> tuple[Record, int]:
-        """The record, and the number of the search's trials that halted. Without a model, it uses the last one."""
+    def play(self, model: WorldModel | bytes | None, plan: Plan) -> Record:
+        """Plays a rollout. Without a model, it uses the last one."""
         if model is not None:
             self._model = pickle.loads(model) if isinstance(model, bytes) else model
         halted = self.game.halted_probes
-        return play(self._senses, self._model, plan), self.game.halted_probes - halted
+        record = play(self._senses, self._model, plan)
+        record.halted_probes = self.game.halted_probes - halted
+        return record
 
 
 class RolloutPool:
@@ -63,18 +69,16 @@ class RolloutPool:
 
     def run(
         self, model: WorldModel, plans: Sequence[Plan], should_stop: Callable[[], bool] = bool
-    ) -> list[Record | None] | None:
-        """Each plan's record, or None for one that kills two workers. None for all, if it had to stop first."""
+    ) -> list[Record | None]:
+        """Each plan's record, or None for one that kills two workers. Fewer, if it had to stop."""
         if self.workers:
             results = self._spread(pickle.dumps(model, pickle.HIGHEST_PROTOCOL), plans, should_stop)
         else:
-            results = {at: self._local.play(model, plan) for at, plan in enumerate(plans) if not should_stop()}
-        if len(results) < len(plans):
-            return None
-        for result in results.values():
-            self.faults["halted_episodes"] += not result or result[0].halted
-            self.faults["halted_probes"] += result[1] if result else 0
-        return [result[0] if (result := results[at]) else None for at in range(len(plans))]
+            results = {
+                at: self._local.play(model, plan)
+                for at, plan in takewhile(lambda _: not should_stop(), enumerate(plans))
+            }
+        return [results[at] for at in range(len(results))]
 
     def close(self) -> None:
         """Ends the workers."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from abstract_play.explore.archive import Cell
-from abstract_play.explore.rollout import Leg, Plan
+from abstract_play.explore.plans import Leg, Plan
 from abstract_play.explore.trajectories import Step, Trajectory
 from abstract_play.explore.world_model import Effect
 

@@ -72,7 +72,7 @@ class TextSenses:
         return {"text": self._shown.text, "look": self._shown.look, "inventory": self._shown.inventory}
 
     def title(self) -> str:
-        """The first line of the room's description."""
+        """The room's description, which begins with its name."""
         return self._shown.look
 
     def signs(self) -> tuple[Set[int], Set[int]]:
@@ -87,7 +87,9 @@ class TextSenses:
         """Plays a command."""
         room, self._shown = self._room, self._game.step(command)
         self._room = room_of(self._shown.look)
-        if room // _BEARINGS == self._room // _BEARINGS:  # In a maze or a desert, dead reckoning tells rooms apart.
+        if self._shown.ended:  # `look` now gets the game's last question.
+            self._room = room
+        elif room // _BEARINGS == self._room // _BEARINGS:  # In a maze or a desert, dead reckoning tells rooms apart.
             has_moved = self.title().strip().partition("\n")[0] in self._shown.text
             self._room += (room + _stride(command) * has_moved) % _BEARINGS
         if room == self._room:

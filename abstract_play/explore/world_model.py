@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abstract_play.explore.features import Features, FeatureTable, Kind, feature, grown, kind_of, parts_of
+from abstract_play.explore.feature_table import FeatureTable, grown
+from abstract_play.explore.features import Features, Kind, feature, kind_of, parts_of
 from abstract_play.explore.trajectories import Step
 from abstract_play.games.actions.variables import SCRATCH_AFTER
 
@@ -50,9 +51,10 @@ class WorldModel:
         self.effects: dict[int, dict[str, Effect]] = {}  # By room and command.
         self.ways: dict[int, dict[tuple[str, int], list[int]]] = {}  # room -> (command, room) -> [walked, failed]
         self.preconditions: dict[int, Features] = {}  # Of gaining a feature, or of a way.
-        self.signs: set[int] = set()
+        self.leads: dict[int, float] = {}  # By room: the highest odds of a command that is yet to be tried there.
+        self.signs: set[int] = set()  # See `Senses.signs`.
         self.yields: dict[str, tuple[float, int]] = {}  # By command and by verb: the worth of first tries, and them.
-        self.variables: set[int] = set()
+        self.variables: set[int] = set()  # The addresses whose values are features.
         self.witnesses: dict[int, set[int]] = {}  # The ways in which commands have changed an address.
 
     def row(self, room: int) -> int:
@@ -158,12 +160,6 @@ class WorldModel:
             if column not in self.portable
             and kind_of(self.table.features[column]) not in (Kind.ROOM, Kind.CARRIED, Kind.REWARD)
         ]
-
-    def room_weight(self, room: int) -> float:
-        """1, or less for one of many rooms with the same title."""
-        return self.table.weight(feature(Kind.ROOM, room)) or min(
-            1, 4 / (1 + self.table.families[feature(Kind.ROOM, room >> 16)])
-        )
 
     def room_map(self) -> dict[str, Any]:
         """The contents of map.json: the rooms, and the command that was walked most from each to another."""

@@ -25,7 +25,7 @@ class GameSettings(Settings):
     actions: Literal["fast", "extended", "jericho"] | None = None
     """How valid commands are found: fast, or extended for explore."""
     max_moves: int | None = None
-    """Moves after which an episode is cut off: 100. For explore, the most that its limit can grow to: 2,000."""
+    """Moves after which an episode is cut off: 100. For explore, 2,000, unless under the paper's protocol."""
     game_seed: int | Literal["random"] | None = None
     """The emulator's seed: by default the game's fixed one; random gives each episode its own."""
 

@@ -1,16 +1,18 @@
 """Scores of the `explore` preset: the trained network's greedy episode, confirmed by replay on plain Jericho.
 
-Each run starts cold, in a process of its own and with no compiled programs.
+A run ends at its steps, at its minutes, or once its network has the game's maximum. Several copies of this script can
+run side by side, as each skips the runs that another has begun.
 """
 
 import json
+import signal
 import subprocess
 import sys
-import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
-from typing import Any
+from typing import Any, Literal
 
 import tyro
 from actions_common import PAPER_GAMES, RESULTS, print_table
@@ -22,90 +24,110 @@ from abstract_play.runs.folder import RunFolder
 from abstract_play.studies.paper import paper_score
 from abstract_play.support.workers import usable_cores
 
+HELD_OUT = ("detective", "dragon", "enchanter", "omniquest", "ztuu")  # Never tune on these.
+_FLAGS = {"paper": ["--protocol=paper"], "fixed": [], "random": ["--game-seed=random"]}
+_RANDOM_EPISODES = 10
+_KEPT = ("env_steps", "seconds", "score_last100", "score_max", "rooms", "updates", "routes_dropped")
+
 
 @dataclass(frozen=True)
 class Settings:
-    games: tuple[str, ...] = PAPER_GAMES
+    arm: Literal["paper", "fixed", "random"] = "fixed"
+    """paper: its protocol. fixed: every handicap. random: the same, trained and scored on random emulator seeds."""
+    games: tuple[str, ...] = PAPER_GAMES + HELD_OUT
     seeds: tuple[int, ...] = (0,)
-    flags: str = "--minutes 5"
-    """For `abstract-play train GAME --preset explore`. Write --flags="..."."""
-    other_seeds: int = 3
-    """Greedy episodes on emulator seeds that training never saw."""
+    steps: int = 400_000
+    minutes: float | None = None
     runs: Path = Path("runs/explore")
     out: Path = RESULTS / "explore.jsonl"
     """Runs that this file has are not made again."""
 
+    @property
+    def budget(self) -> dict[str, Any]:
+        return {"arm": self.arm, "steps": self.steps, "minutes": self.minutes}
 
-def replayed(game: str, episode: dict[str, Any]) -> list[int]:
-    """The score on plain Jericho at the start and after each command."""
+
+def replayed(game: str, episode: dict[str, Any]) -> int:
     plain = FrotzEnv(str(find_story(game).path), episode["game_seed"])
     scores = [plain.reset()[1]["score"], *(plain.step(command)[3]["score"] for command in episode["commands"])]
     if scores[-1] != episode["score"]:
         raise SystemExit(f"{game}: plain Jericho gives {scores[-1]}, not {episode['score']}.")
-    return scores
+    return scores[-1]
 
 
-def measure(settings: Settings, game: str, seed: int) -> dict[str, Any]:
-    flags = settings.flags.split()
-    folder = RunFolder(settings.runs / "_".join([game, *(flag.lstrip("-") for flag in flags), f"seed{seed}"]))
-    folder.check_unused()  # a resumed run would have had more time
-    command = ["train", game, "--preset=explore", f"--seed={seed}", f"--out={folder.path}", "--no-compile-cache"]
-    started = time.monotonic()
-    subprocess.run([sys.executable, "-m", "abstract_play", *command, "--no-progress", *flags], check=True)
-    seconds, summary = time.monotonic() - started, folder.summary() or {}
-    greedy = evaluate(folder.path, 1)["episodes"][0]
-    others = evaluate(folder.path, settings.other_seeds, "random")["episodes"] if settings.other_seeds else []
-    scores = replayed(game, greedy)
-    kept = ("env_steps", "score_last100", "score_max", "rooms", "updates", "routes_dropped", "actions", "restore")
+def trained(settings: Settings, game: str, seed: int, folder: RunFolder, maximum: int) -> None:
+    command = ["train", game, "--preset=explore", f"--seed={seed}", f"--out={folder.path}", f"--steps={settings.steps}"]
+    command += [*_FLAGS[settings.arm], *[f"--minutes={settings.minutes}"] * bool(settings.minutes), "--no-progress"]
+    with subprocess.Popen([sys.executable, "-m", "abstract_play", *command]) as process:
+        while process.poll() is None:
+            if any(line.get("score_greedy") == maximum for line in folder.records("metrics.jsonl")):
+                process.send_signal(signal.SIGINT)
+                return
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(3)
+    if process.returncode:
+        raise SystemExit(f"{game}: training failed.")
+
+
+def measure(settings: Settings, game: str, seed: int, folder: RunFolder) -> dict[str, Any]:
+    maximum = FrotzEnv(str(find_story(game).path)).get_max_score()
+    trained(settings, game, seed, folder, maximum)
+    # Training drew its emulator seeds from other streams, so these are unseen.
+    episodes = evaluate(folder.path, _RANDOM_EPISODES if settings.arm == "random" else 1)["episodes"]
+    summary, bar = folder.summary() or {}, paper_score(game, "paper")
+    passes = (line["env_steps"] for line in folder.records("episodes.jsonl") if bar and line["score"] >= bar)
     return {
         "game": game,
         "seed": seed,
-        "flags": settings.flags,
+        **settings.budget,
         "cores": usable_cores(),
         "commit": folder.description()["versions"].get("commit"),
-        "seconds": round(seconds),
-        "maximum": FrotzEnv(str(find_story(game).path)).get_max_score(),
-        "score": scores[-1],
-        "moves": len(scores) - 1,
-        "score_in_100": scores[:101][-1],
-        "other_seeds": [replayed(game, episode)[-1] for episode in others],
-        **{name: summary[name] for name in (*kept, "steps_exploring")},
+        "maximum": maximum,
+        "scores": [replayed(game, episode) for episode in episodes],
+        "moves": max(len(episode["commands"]) for episode in episodes),
+        "steps_to_paper": next(passes, None),
+        **{name: summary[name] for name in _KEPT},
     }
 
 
 def report(rows: list[dict[str, Any]]) -> None:
-    def columns(row: dict[str, Any]) -> list[float]:
-        others = mean(row["other_seeds"]) if row["other_seeds"] else float("nan")
-        return [row["score"], row["score_in_100"], row["score_last100"], others]
+    def scores(row: dict[str, Any]) -> list[float]:
+        return [mean(row["scores"]), row["score_max"], row["score_last100"] or 0]
 
     table = [
         [
             f"{row['game']} ({row['maximum']})",
             row["seed"],
-            *(f"{value:.1f}".removesuffix(".0") for value in columns(row)),
+            *(f"{value:.1f}".removesuffix(".0") for value in scores(row)),
+            paper_score(row["game"], "paper") or "",
+            (row["steps_to_paper"] and f"{row['steps_to_paper']:,}") or "",
             row["moves"],
             f"{row['env_steps']:,}",
-            paper_score(row["game"], "paper") or "",
+            round(row["seconds"]),
         ]
         for row in rows
     ]
-    shares = zip(*([value / row["maximum"] for value in columns(row)] for row in rows), strict=True)
-    table.append(["**Mean share**", "", *(f"{mean(column):.1%}" for column in shares), "", "", ""])
-    scores = ["Score", "Within 100 moves", "Last 100 in training", "Other emulator seeds"]
-    print_table(["Game (maximum)", "Seed", *scores, "Moves", "Steps", "The paper's"], table)
+    for name, games in (("the paper's games", PAPER_GAMES), ("held out", HELD_OUT)):
+        by_game = [[row for row in rows if row["game"] == game] for game in games]
+        if all(by_game):
+            shares = [[mean(scores(row)[at] / row["maximum"] for row in own) for own in by_game] for at in range(3)]
+            table.append([f"**Mean share, {name}**", "", *(f"{mean(column):.1%}" for column in shares), *[""] * 5])
+    columns = ["Greedy", "Best found", "Last 100 in training", "The paper's", "Reached it at step", "Moves", "Steps"]
+    print_table(["Game (maximum)", "Seed", *columns, "Seconds"], table)
 
 
 def recorded(settings: Settings) -> dict[tuple[str, int], dict[str, Any]]:
     rows = map(json.loads, settings.out.read_text().splitlines() if settings.out.exists() else [])
-    return {(row["game"], row["seed"]): row for row in rows if row["flags"] == settings.flags}
+    return {(row["game"], row["seed"]): row for row in rows if settings.budget.items() <= row.items()}
 
 
 if __name__ == "__main__":
     settings = tyro.cli(Settings, description=__doc__)
-    wanted = [(game, seed) for game in settings.games for seed in settings.seeds]
-    for run in wanted:
-        if run not in recorded(settings):
-            line = json.dumps(measure(settings, *run))
+    for game, seed in ((game, seed) for game in settings.games for seed in settings.seeds):
+        folder = RunFolder(settings.runs / "_".join(map(str, [game, *settings.budget.values(), f"seed{seed}"])))
+        if (game, seed) not in recorded(settings) and not folder.path.exists():
+            folder.path.mkdir(parents=True)
+            line = json.dumps(measure(settings, game, seed, folder))
             with settings.out.open("a") as file:
                 print(line, file=file)
-    report([recorded(settings)[run] for run in wanted])
+    report([row for run, row in sorted(recorded(settings).items()) if run[0] in settings.games])

@@ -19,10 +19,9 @@ from abstract_play.explore import demonstrations
 from abstract_play.explore.agent import GoExplore
 from abstract_play.explore.cloning import BehaviourCloning
 from abstract_play.explore.explorer import Explorer
-from abstract_play.explore.replay_check import Demonstration
-from abstract_play.explore.trajectories import Trajectory
+from abstract_play.explore.plans import Demonstration, Plan
+from abstract_play.explore.rollout_pool import RolloutPool
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.job_pool import JobPool
 from abstract_play.nn.vocabulary import TextStore
 from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
@@ -64,7 +63,7 @@ def test_the_network_wins_and_plain_jericho_agrees(finished):
     plain = jericho.FrotzEnv(str(find_story().path), episode["game_seed"])
     assert "beam sweeps the sea" in [plain.step(command)[0] for command in episode["commands"]][-1]
     assert (result["mean"], result["restore"], RunFolder(finished).summary()["score_greedy"]) == (100, True, 100)
-    assert len(episode["commands"]) <= 28  # The least is 22. A detour that held a reward is never cut.
+    assert len(episode["commands"]) <= 24  # The least is 22.
 
 
 def test_the_weights_hold_the_policy_and_the_archive_does_not(finished, tmp_path):
@@ -94,11 +93,10 @@ def test_a_run_that_crashed_resumes_to_the_same_episodes(finished, tmp_path, mon
     sessions, open_, step = [], _Session.open, GoExplore.step
 
     def crash_later(agent):
-        episodes = agent.run.episodes
         step(agent)
-        if agent.explorer.rounds >= 150 and agent.run.episodes == episodes and sessions:
+        if agent.explorer.rounds == 4:
             sessions.pop().save()
-        if agent.explorer.rounds == 220:
+        if agent.explorer.rounds == 7:
             raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
@@ -163,18 +161,34 @@ def test_random_seeds_teach_it_to_try_again(compile_story, tmp_path):
     assert len(won) >= 17 and len(set(won)) > 1
 
 
+def test_random_seeds_replace_a_lucky_command_by_a_safe_one(compile_story, tmp_path):
+    story = compile_story(
+        """
+        Object Hall "Hall" with description "A hall.", n_to [; if (wolf in self) "It growls."; return Vault; ],
+            has light;
+        Object -> wolf "wolf" with name 'wolf',
+            before [; Push: if (random(4) > 1) { deadflag = 1; "It bites."; } remove self; "It flees.";
+                Rub: if (self hasnt general) { give self general; "It calms."; } remove self; "It goes."; ],
+            has static;
+        Object Vault "Vault" with description "A vault.", initial [; score = 10; deadflag = 2; ], has light;
+        [ Initialise; location = Hall; ];
+        """
+    )
+    train(replace(QUICK, game=story, steps=1500, game_seed="random", out=tmp_path))
+    assert evaluate(tmp_path, episodes=10)["mean"] == 10
+
+
 def test_a_trajectory_that_valid_commands_cannot_play_is_dropped(compile_story):
     story = compile_story(
         'Object Hall "Hall" with description "A hall.", has light; [ Initialise; location = Hall; ];',
         grammar="[ CheatSub; score = 10; ]; Verb meta 'cheat' * -> Cheat;",
     )
     config = replace(QUICK, game=story, actions="fast").resolved()
-    with closing(JobPool(story, config.num_envs, "fast", config.max_moves, workers=0)) as pool:
-        explorer = Explorer(config, pool)
-        explorer.step(room_for=100)
-        explorer.best = Trajectory(1, ("cheat",), score=10)
+    with closing(RolloutPool(config, workers=0)) as pool:
+        explorer, cheat = Explorer(config, pool), Plan(0, 1, script=("cheat",), max_moves=1)
+        assert explorer.learn(None, cheat, *pool.run(explorer.model, [cheat])).score == 10
         cloning = cloning_of(explorer)
-        cloning.fit(lambda: False, lambda *_: None)
+        cloning.fit(bool, bool, lambda *_: None)
     assert (explorer.dropped, explorer.best.score, cloning.score) == (1, 0, 0)
 
 
@@ -182,10 +196,10 @@ def test_a_trajectory_that_valid_commands_cannot_play_is_dropped(compile_story):
 def explorer():
     """It has found a trajectory to 30 points."""
     config = QUICK.resolved()
-    with closing(JobPool(None, config.num_envs, config.actions, config.max_moves, workers=0)) as pool:
+    with closing(RolloutPool(config, workers=0)) as pool:
         explorer = Explorer(config, pool)
         while not explorer.best or explorer.best.score < 30:
-            explorer.step(room_for=100)
+            explorer.step(100)
         yield explorer
 
 
@@ -194,7 +208,7 @@ def test_weights_that_cannot_learn_are_replaced(explorer):
     weights = cloning.state_dict()
     weights["state"]["params"]["q"]["bias"][:] = -1e6  # No gradient passes the ReLU.
     cloning._learner = cloning._make_learner(weights)
-    cloning.fit(lambda: False, lambda *_: None)
+    cloning.fit(bool, bool, lambda *_: None)
     assert cloning.score >= 30
 
 
@@ -208,10 +222,8 @@ def test_ctrl_c_during_the_last_fit_leaves_it_to_the_next_call(tmp_path, monkeyp
     config, fit = replace(QUICK, steps=400), BehaviourCloning.fit
     train(replace(config, out=tmp_path / "whole"))
 
-    def interrupted(cloning, should_stop, note):
-        fit(
-            cloning, should_stop, lambda *metrics: (note(*metrics), should_stop() or signal.raise_signal(signal.SIGINT))
-        )
+    def interrupted(cloning, stop, signalled, note):
+        fit(cloning, stop, signalled, lambda *metrics: (note(*metrics), stop() or signal.raise_signal(signal.SIGINT)))
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(BehaviourCloning, "fit", interrupted)
@@ -230,10 +242,10 @@ def test_a_fit_that_diverges_keeps_the_good_checkpoint(tmp_path):
 def test_a_run_without_a_fit_has_no_policy_to_evaluate(tmp_path, monkeypatch):
     step = Explorer.step
 
-    def interrupted(explorer, room_for):
-        if explorer.rounds == 3:
+    def interrupted(explorer, *arguments):
+        if explorer.rounds == 1:
             signal.raise_signal(signal.SIGINT)
-        return step(explorer, room_for)
+        return step(explorer, *arguments)
 
     monkeypatch.setattr(Explorer, "step", interrupted)
     with pytest.raises(KeyboardInterrupt):
@@ -246,10 +258,10 @@ def test_a_trajectory_is_taught_only_once_the_policy_can_play_it(explorer, monke
     cloning = cloning_of(explorer)
     with monkeypatch.context() as patch:
         patch.setattr(demonstrations, "_MOST_UPDATES", 1)
-        cloning.fit(lambda: False, lambda *_: None)
-    assert cloning.score < 30 and (cloning.demonstrations_due(), cloning.failures) == (explorer.best.moves, 1)
-    cloning.fit(lambda: False, lambda *_: None)
-    assert cloning.score >= 30 and (cloning.demonstrations_due(), cloning.failures) == (None, 0)
+        cloning.fit(bool, bool, lambda *_: None)
+    assert cloning.score < 30 and cloning.is_due
+    cloning.fit(bool, bool, lambda *_: None)
+    assert cloning.score >= 30 and not cloning.is_due
 
 
 def test_a_fit_keeps_demonstrations_past_the_ten_thousandth():

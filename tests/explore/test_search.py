@@ -1,75 +1,114 @@
-"""The archive, previews and shortening, with no network."""
+"""The archive, the world model, planning and rollouts, with no network."""
 
-from contextlib import closing
+import json
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
 
-from abstract_play import Config
+from abstract_play import Config, TextGame
 from abstract_play.explore.archive import Archive
 from abstract_play.explore.explorer import Explorer
-from abstract_play.explore.shortening import Replayer
-from abstract_play.explore.trajectories import Trajectory
+from abstract_play.explore.feature_table import FeatureTable
+from abstract_play.explore.features import Kind, carried, feature, parts_of
+from abstract_play.explore.lookahead import OneStepLookahead
+from abstract_play.explore.planning import Planner
+from abstract_play.explore.plans import Leg, Plan
+from abstract_play.explore.preconditions import Preconditions
+from abstract_play.explore.rollout_pool import RolloutPool
+from abstract_play.explore.trajectories import Step, Trajectory
+from abstract_play.explore.world_model import WorldModel
 from abstract_play.games.catalogue import find_story
-from abstract_play.games.episode import Episode, GameWithSearch
-from abstract_play.games.job_pool import JobPool
-from abstract_play.games.lookahead import Kind, feature, parts_of
+from abstract_play.games.episode import GameWithSearch
 from abstract_play.games.machine.game import Game
 
-
-def explorer_of(pool, **settings):
-    return Explorer(Config(preset="explore", **settings).resolved(), pool)
+KEY, LAMP, COIN = (feature(Kind.CARRIED, number) for number in (7, 8, 9))
 
 
-def shortened(story, commands, restore=True):
-    replayer = Replayer(Game(find_story(story)), restore)
-    waypoints = replayer.trail(Trajectory(1, tuple(commands)))
-    waypoints = replayer.shorten(
-        waypoints, lambda waypoint, score=waypoints[-1].score: waypoint.score >= score, allowance=10**5
-    )
-    return [waypoint.command for waypoint in waypoints[1:]], replayer.steps
+@contextmanager
+def exploring(story=None, workers=0, **settings):
+    config = Config(story, "explore", **settings).resolved()
+    with closing(RolloutPool(config, workers)) as pool:
+        yield Explorer(config, pool)
+
+
+def best_commands(story, steps=1500, **settings):
+    with exploring(story, **settings) as explorer:
+        while explorer.env_steps < steps:
+            explorer.step(10**5)
+    return [step.command for step in explorer.best.steps()[1:]], explorer.best.score
+
+
+def step(command, room, *gained, score=0):
+    return Step(command, room, score, False, gained, ())
 
 
 def test_previews_show_rewards_endings_and_things_gained():
     rig = GameWithSearch(Game(find_story()), "fast")
-    episode = Episode(rig, None)
-    episode.start(1)
-    episode.advance("north")
-    commands = episode.observe()[1]["valid_actions"]
-    outlook = rig.lookahead.outlook(episode.state.view, commands)
-    previews, names = dict(zip(commands, outlook.previews, strict=True)), rig.game.objects.short_names
-    assert names[outlook.room] == "Beach" and names[previews["east"].room] == "Boathouse"
-    assert [command for command, own in previews.items() if own.ends] == ["west"]
-    assert previews["take lantern"].reward == 5
-    gained = map(parts_of, previews["take lantern"].gained)
-    assert [names[subject] for kind, subject, _ in gained if kind == Kind.CARRIED] == ["storm lantern"]
+    senses, names = OneStepLookahead(rig), rig.game.objects.short_names
+    now = senses.return_to(1, ["north"], frozenset(), set())
+    previews = {command: senses.preview(command) for command in senses.commands()}
+    assert names[now.room] == "Beach" and names[previews["east"].room] == "Boathouse"
+    assert [command for command, sight in previews.items() if sight.ends] == ["west"]
+    assert previews["take lantern"].score == now.score + 5
+    gained = previews["take lantern"].features - now.features
+    assert [names[parts_of(packed)[1]] for packed in carried(gained)] == ["storm lantern"]
+    assert Kind.VALUE not in {parts_of(packed)[0] for packed in gained}  # The score's variable is no feature.
 
 
 def test_a_higher_score_does_not_push_out_the_trajectory_that_kept_the_lamp():
-    archive, lamp = Archive(), feature(Kind.CARRIED, 9)
-    with_lamp, richer, slower = Trajectory(1, ("a",) * 3), Trajectory(1, ("b",), score=10), Trajectory(1, ("c",) * 4)
-    kept = [
-        archive.visit(trajectory, 5, archive.situation(5, features), [])
-        for trajectory, features in [(with_lamp, [lamp]), (richer, []), (slower, [lamp])]
-    ]
-    assert kept == [True, True, False]
+    model, start = WorldModel(), Trajectory(1, step("", 5))
+    archive, room = Archive(model, 100), feature(Kind.ROOM, 5)
+    with_lamp, richer = start.then(step("a", 5, room, LAMP)), start.then(step("b", 5, room, score=10))
+    slower = start.then(step("c", 5)).then(step("c", 5, room, LAMP))
+    for trajectory in (with_lamp, richer, slower):
+        model.admit(set(), trajectory.step)
+        archive.visit(trajectory, np.array(model.table.columns_of(trajectory.step.gained)))
     random = np.random.default_rng(0)
-    assert {archive.pick(random)[0] for _ in range(50)} == {with_lamp, richer}
-    archive.forget(lambda trajectory: trajectory is richer)
-    assert {archive.pick(random)[0] for _ in range(50)} == {with_lamp}
+    assert {archive.select(random).trajectory for _ in range(50)} == {with_lamp, richer}
+    archive.forget(richer)
+    assert {archive.select(random).trajectory for _ in range(50)} == {with_lamp}
 
 
 def test_a_counter_cannot_flood_the_archive():
-    archive = Archive()
-    indices = archive.indices(feature(Kind.VALUE, 700, value) for value in range(256))
-    assert archive.weights[indices].sum() == pytest.approx(sum(1 / n for n in range(1, 25)))
+    model = WorldModel()
+    worth = sum(model.admit(set(), step("wait", 5, feature(Kind.VALUE, 700, value))) for value in range(256))
+    assert worth == pytest.approx(sum(1 / n for n in range(1, 25)))
 
 
-def test_loops_and_idle_commands_are_cut_and_cost_more_without_restore(solution):
-    padded = ["wait", "north", "south", *solution[:6], "north", "south", "jump", *solution[6:]]
-    (restored, few), (replayed, many) = (shortened(None, padded, restore) for restore in (True, False))
-    assert len(restored) == len(replayed) == len(solution)
-    assert many > few
+def test_blame_falls_on_what_every_success_had_and_a_failure_lacked():
+    preconditions, table, door = Preconditions(), FeatureTable(), feature(Kind.WAY, 1, 2)
+    for thing in (KEY, LAMP, COIN):
+        table.admit(thing, 1, [])
+    preconditions.succeeded(door, {KEY, LAMP, COIN})
+    assert not preconditions.likely(door)
+    assert preconditions.failed(door, {COIN}, table)
+    assert preconditions.blame[door][KEY] == pytest.approx(0.11 / 0.23)  # The lamp has as much, and chance 0.01.
+    preconditions.succeeded(door, {KEY})
+    assert preconditions.likely(door) == {KEY}
+    assert not preconditions.failed(door, {KEY}, table)
+
+
+def test_a_plan_keeps_what_its_goal_needs_and_takes_in_another_on_the_way():
+    model, blame = WorldModel(), {feature(Kind.WAY, 2, 3): {KEY: 1.0}}
+    steps = [step("", 1), step("take key", 1, KEY), step("jump", 1), step("east", 2), step("east", 3)]
+    steps.append(step("take coin", 3, COIN))
+    for last, new in zip([steps[0], *steps], steps, strict=False):
+        model.learn(last, new, model.admit(set(), new))
+    planner = Planner(model, blame, np.random.default_rng(0))
+    legs = [leg for leg in planner.justified(steps, {COIN}) if leg.wanted]
+    assert [leg.command for leg in legs] == ["take key", "take coin"]
+    recipe = [legs[0], Leg(2, "take lamp", 2, frozenset([LAMP]), frozenset([LAMP]))]
+    assert [leg.command for leg in planner.spliced(legs, steps[0], recipe)] == ["take key", "take lamp", "take coin"]
+
+
+def test_a_leg_whose_wording_is_not_offered_is_played_in_another():
+    with exploring() as explorer:
+        script = Plan(0, 1, script=("n", "get storm lantern"), max_moves=9)
+        found = explorer.learn(None, script, *explorer.pool.run(explorer.model, [script]))
+        legs = tuple(Planner(explorer.model, {}, explorer.random).justified(found.steps(), set()))
+        (record,) = explorer.pool.run(explorer.model, [Plan(0, 1, legs=legs, max_moves=9, is_strict=True)])
+    assert [shown.choice for shown in record.demonstrations] == ["north", "take lantern"]
 
 
 def test_waiting_that_a_timer_needs_is_kept(compile_story):
@@ -81,33 +120,55 @@ def test_waiting_that_a_timer_needs_is_kept(compile_story):
         [ Initialise; location = Stop; ];
         """
     )
-    commands, _ = shortened(story, ["wait"] * 9 + ["north"])
-    episode = Episode(GameWithSearch(Game(find_story(story)), "fast"), None)
-    for waits, score in [(len(commands) - 1, 10), (len(commands) - 2, 0)]:
-        episode.start(1)
-        assert sum(map(episode.advance, ["wait"] * waits + ["north"])) == score
+    (commands, score), env = best_commands(story, 400), TextGame(story)
+    assert score == 10
+    env.reset()
+    assert sum(env.step(command)[1] for command in commands[1:]) == 0
+
+
+@pytest.mark.parametrize("protocol", [None, "paper"])
+def test_a_door_is_closed_again_where_a_machine_needs_that(compile_story, protocol):
+    story = compile_story(
+        """
+        Object Mill "Mill" with description "A mill.", s_to Yard, has light;
+        Object -> stove "stove" with name 'stove', has container openable static;
+        Object -> lever "lever" with name 'lever', has static
+            with before [; Pull: if (coal notin stove || stove has open) "Nothing."; score = 10; deadflag = 2; ];
+        Object Yard "Yard" with description "A yard.", n_to Mill, has light;
+        Object -> coal "lump" with name 'lump';
+        Object -> "hat" with name 'hat';
+        [ Initialise; location = Mill; ];
+        """
+    )
+    commands, score = best_commands(story, 4000 if protocol else 1500, protocol=protocol)
+    assert (score, commands[-2:]) == (10, ["close stove", "pull lever"]) and len(commands) <= 7
 
 
 def test_without_restore_every_replayed_step_counts():
-    with closing(JobPool(None, 4, "fast", 50, workers=0)) as pool:
-        explorer, jobs, run = explorer_of(pool, restore=False, num_envs=4, max_moves=50), [], pool.run
-        pool.run = lambda own: jobs.extend(own) or run(own)
-        for _ in range(150):
-            explorer.step(room_for=1000)
-    assert not any(job.state for job in jobs)
-    assert explorer.steps["returning"] == sum(len(job.history) for job in jobs) > 0
-    assert explorer.steps["exploring"] == sum(job.command is not None for job in jobs)
+    with exploring(restore=False, max_moves=50) as explorer:
+        moves = sum(episode["moves"] for _ in range(8) for episode in explorer.step(1000))
+    assert explorer.env_steps == moves and explorer.steps["returning"] > 0
+    with exploring(max_moves=50) as explorer:
+        moves = sum(episode["moves"] for _ in range(8) for episode in explorer.step(1000))
+    assert explorer.env_steps < moves
 
 
-def test_a_killed_worker_changes_nothing():
-    def episodes(kill_at):
-        with closing(JobPool(None, 4, "fast", 50, workers=1)) as pool:
-            explorer, ended = explorer_of(pool, num_envs=4, max_moves=50), []
-            for number in range(80):
-                if number in kill_at:
-                    pool.workers.children[0].process.kill()
-                ended += explorer.step(room_for=1000)
-            assert pool.faults["replaced_workers"] == len(kill_at)
-            return ended
-
-    assert episodes(kill_at=(0, 30)) == episodes(kill_at=()) != []
+@pytest.mark.parametrize("protocol", [None, "paper"])
+def test_workers_kills_and_checkpoints_change_no_episode(protocol):
+    with exploring(protocol=protocol) as explorer:
+        expected = [explorer.step(10**5) for _ in range(8)]
+    with exploring(workers=2, protocol=protocol) as explorer:
+        episodes = [explorer.step(10**5) for _ in range(2)]
+        explorer.pool.workers.children[0].process.kill()
+        episodes += [explorer.step(10**5) for _ in range(2)]
+        assert explorer.pool.faults["replaced_workers"] == 1
+        stops = iter([False] * 3)
+        assert explorer.step(10**5, lambda: next(stops, True)) == []
+        saved = json.dumps(
+            explorer.state_dict(), default=lambda array: {"array": array.tolist(), "of": array.dtype.name}
+        )
+    with exploring(protocol=protocol) as explorer:
+        explorer.load_state_dict(
+            json.loads(saved, object_hook=lambda part: np.array(part["array"], part["of"]) if "of" in part else part)
+        )
+        assert episodes + [explorer.step(10**5) for _ in range(4)] == expected

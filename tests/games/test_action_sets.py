@@ -152,6 +152,19 @@ def test_a_death_does_not_hide_a_safe_way_to_the_same_world(suite):
     pytest.fail("no death came up")
 
 
+def test_a_desert_of_one_room_can_be_crossed(compile_story):
+    story = compile_story(
+        """
+        Global eastings; Global northings;
+        Object Desert "Desert" with description "Sand.", has light
+            with e_to [; eastings++; return self; ], n_to [; northings++; return self; ], w_to Desert;
+        [ Initialise; location = Desert; ];
+        """
+    )
+    env = TextGame(story)
+    assert {"north", "east"} == {*env.reset()[1]["valid_actions"]} == {*env.step("east")[-1]["valid_actions"]}
+
+
 def test_a_scene_that_refuses_to_look_still_offers_its_way_out(compile_story):
     story = compile_story(
         """

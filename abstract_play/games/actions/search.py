@@ -46,7 +46,7 @@ class FastSearch:
             # A scene may refuse `look` and `inventory` alike, and yet take other commands.
             is_scene = self.game.sandbox.sweep(view.snapshot, self._any_command, only_parses=True)[0, ENDING] == TRAPPED
             return tuple(dict.fromkeys((*self._answers(view), *(self._search(view) if is_scene else ()))))
-        if self.counts_variables:  # The lookahead needs what its search leaves in the sandbox.
+        if self.counts_variables:  # `explore` needs what its search leaves in the sandbox.
             return self._search(view)
         ram, stack, *registers = view.snapshot
         key = sha1(b"%b%b%a" % (ram, stack, (registers, view.score)), usedforsecurity=False).digest()

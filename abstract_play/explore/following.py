@@ -1,0 +1,119 @@
+"""Follows a plan in closed loop: by another route, another wording or another try, where the game takes a new turn."""
+
+from collections import Counter
+
+from abstract_play.explore.features import Kind, carried, feature, rewards
+from abstract_play.explore.plans import Leg
+from abstract_play.explore.rollout import Rollout
+from abstract_play.games.actions.phrases import FILLER
+
+_TRIES, _MOST_FAILURES, _MOST_DETOURS, _MOST_DROPS = 8, 4, 4, 2
+
+
+class Follower:
+    """Plays legs in one rollout, and records those that fail."""
+
+    def __init__(self, rollout: Rollout) -> None:
+        self._rollout = rollout
+        self.closed: set[tuple[int, str]] = set()  # Ways that have failed, by room and command.
+        self._wanted = {packed for leg in rollout.plan.legs for packed in leg.wanted}
+        self._effort: tuple[int, str] | None = None  # The latest leg that stayed in its room.
+
+    def follow_plan(self) -> None:
+        """Follows each leg, until several in a row have failed."""
+        rollout, failures = self._rollout, 0
+        for command in rollout.plan.script:
+            rollout.play(command)
+        for number, leg in enumerate(rollout.plan.legs):
+            if rollout.is_over or failures >= _MOST_FAILURES:
+                break
+            if not (leg.wanted and leg.wanted <= rollout.features):
+                failures = 0 if self.travel(leg.room) and self.follow(leg, _TRIES) else failures + 1
+                rollout.record.failed_legs += [number] * bool(failures)
+        rollout.record.followed = rollout.at
+
+    def travel(self, room: int) -> bool:
+        """Walks to a room by the map. Returns whether it arrived."""
+        rollout, detours = self._rollout, 0
+        while rollout.sight.room != room and not rollout.is_over and detours < _MOST_DETOURS:
+            here = rollout.sight.room
+            if (route := rollout.model.routes(here, rollout.features, self.closed, room).get(room)) is None:
+                return False
+            detours += not self.follow(Leg(here, route.command, route.room), _TRIES // 2)
+        return rollout.sight.room == room and not rollout.is_over
+
+    def follow(self, leg: Leg, tries: int = 1) -> bool:
+        """Plays a leg in its room, and goes on trying if that has no effect. Returns whether it has had it."""
+        if leg.command is None:
+            return True
+        rollout, moves, remedies, remedy = self._rollout, leg.target != leg.room, Counter[str](), None
+        outcomes = [feature(Kind.WAY, leg.room, leg.target)] if moves else sorted(leg.wanted - rollout.features)
+        for attempt in range(tries):
+            # While it waits, a preview is enough to tell when the way is clear.
+            if (command := self._like(leg, searches=remedy != "wait")) is not None:
+                rollout.play(command, leg.wanted)
+                self._effort = self._effort if moves else (leg.room, command)
+                if rollout.sight.room == leg.target and (moves or leg.wanted <= rollout.features):
+                    return True
+            if not attempt:
+                at = rollout.at - (command is not None)
+                rollout.record.failures.setdefault(at, []).extend((outcome, leg.command) for outcome in outcomes)
+            if not outcomes:
+                return True
+            if rollout.is_over or rollout.sight.room != leg.room or attempt == tries - 1:
+                break
+            if command is None:
+                if remedy != "wait" or not rollout.senses.can_preview:
+                    remedy = self._remedy(leg, outcomes, remedies)
+                if remedy is None:
+                    break
+                remedies[remedy] += 1
+                rollout.play(remedy)
+                if rollout.is_over or rollout.sight.room != leg.room:
+                    break
+        if moves:
+            self.closed.add((leg.room, leg.command))
+        return False
+
+    def _like(self, leg: Leg, searches: bool) -> str | None:
+        """The leg's command if it can be played here, or another with its effect."""
+        assert leg.command is not None
+        rollout, is_rewarded = self._rollout, bool(rewards(leg.wanted or leg.gained))
+
+        def likeness(command: str) -> tuple[int, int]:
+            if (effect := rollout.effect(command)) is None or effect.room != leg.target:
+                return 0, 0
+            hits = len((leg.wanted or leg.gained).intersection(effect.gained)) + (is_rewarded and effect.reward > 0)
+            if effect.ends and not (is_rewarded and effect.reward > 0):
+                return 0, 0
+            return hits + (leg.target != leg.room), -len(leg.gained.symmetric_difference(effect.gained))
+
+        # A preview shows that the command has its effect, for a hundredth of the time that the valid commands take.
+        is_previewed = rollout.senses.can_preview and not rollout.plan.is_strict
+        if is_previewed and (likeness(leg.command)[0] or leg.command == "wait"):
+            return leg.command
+        if is_previewed and not searches:
+            return None
+        if leg.command in (offered := rollout.senses.commands()):
+            return None if is_previewed and (effect := rollout.effect(leg.command)) and effect.ends else leg.command
+        words = set(leg.command.split()).difference(FILLER)
+        similar = [command for command in offered if " " not in command or words.intersection(command.split())]
+        best = max(offered if rollout.plan.is_strict else similar, key=likeness, default=None)
+        return best if best is not None and likeness(best)[0] else None
+
+    def _remedy(self, leg: Leg, outcomes: list[int], used: Counter[str]) -> str | None:
+        """For a leg that cannot be played: meet a precondition, free a hand, go on with the last effort, or wait."""
+        rollout, model = self._rollout, self._rollout.model
+        offered = rollout.senses.commands()
+        missing = {packed for outcome in outcomes for packed in model.preconditions.get(outcome, ())} - rollout.features
+        effects = model.effects.get(leg.room, {})
+        fresh = [command for command in offered if not used[command]]
+        if meeting := [name for name in fresh if name in effects and missing.intersection(effects[name].gained)]:
+            return meeting[0]
+        if carried(leg.wanted) and not missing and used.total() < _MOST_DROPS:
+            drops = ((name, rollout.effect(name)) for name in fresh if name.startswith("drop ") and name != "drop all")
+            if spare := [name for name, effect in drops if not (effect and self._wanted.intersection(effect.lost))]:
+                return rollout.random.choice(spare)
+        if self._effort and self._effort[0] == leg.room and self._effort[1] in offered:
+            return self._effort[1]
+        return "wait" if "wait" in offered and len(missing) < 2 else None
