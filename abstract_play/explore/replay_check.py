@@ -40,7 +40,7 @@ class ReplayCheck:
 
     @staticmethod
     def replays(explorer: Explorer) -> tuple[int, int]:
-        """How often a check usually plays a trajectory, and about how many times as long as with a fixed seed a fit takes."""
+        """How often a check usually plays a trajectory, and a fit's time over that with a fixed seed."""
         is_random = explorer.config.game_seed == "random"
         return (_ROUTES * _TRIAL_SEEDS + _SHOWN_SEEDS, 3) if is_random else (1, 1)
 

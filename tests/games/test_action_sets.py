@@ -157,12 +157,14 @@ def test_a_desert_of_one_room_can_be_crossed(compile_story):
         """
         Global eastings; Global northings;
         Object Desert "Desert" with description "Sand.", has light
-            with e_to [; eastings++; return self; ], n_to [; northings++; return self; ], w_to Desert;
-        [ Initialise; location = Desert; ];
+            with e_to [; eastings++; return self; ], n_to [; northings++; return self; ];
+        Object Camp "Camp" with description "A camp.", s_to Desert, has light;
+        [ Initialise; location = Camp; ];
         """
     )
     env = TextGame(story)
-    assert {"north", "east"} == {*env.reset()[1]["valid_actions"]} == {*env.step("east")[-1]["valid_actions"]}
+    env.reset()
+    assert {"north", "east"} == {*env.step("south")[-1]["valid_actions"]} == {*env.step("east")[-1]["valid_actions"]}
 
 
 def test_a_scene_that_refuses_to_look_still_offers_its_way_out(compile_story):
