@@ -92,7 +92,7 @@ class GoExplore(TextAgent):
                 self._fit()
 
     def state_dict(self) -> dict[str, Any]:
-        """The archive, the rollouts, the demonstrations and the network. It also writes map.json."""
+        """The explorer, the demonstrations and the network. It also writes map.json."""
         cloning, actor = self.cloning, self.explorer.state_dict()
         self.run.folder.write("map.json", self.explorer.model.room_map())
         actor |= {"memory": cloning.memory.state_dict(), "demonstrations": cloning.demonstrations._asdict()}
@@ -138,7 +138,7 @@ class GoExplore(TextAgent):
         """False if a signal cut the fit short. It is then undone, so that a resumed run does it whole."""
         run, started, due = self.run, time.monotonic(), self._demonstrations()
         is_over_budget = run.env_steps + 2 * self._moves() > (self.config.steps or 0)
-        if not self.cloning.is_due or (self.config.protocol and is_over_budget and run.updates):
+        if not self.cloning.is_due or (self.config.protocol and is_over_budget):
             return True
         before, logged = self.state_dict(), (run.updates, list(run.unlogged))
         with suppress(Interrupted):
