@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from abstract_play.explore.archive import Archive
-from abstract_play.explore.features import Kind, feature, kind_of
+from abstract_play.explore.features import Features, Kind, feature, kind_of, outcome
 from abstract_play.explore.plans import Leg, Plan, Record
 from abstract_play.explore.preconditions import Preconditions
 from abstract_play.explore.proposals import Proposer
 from abstract_play.explore.rollout_pool import RolloutPool
 from abstract_play.explore.settings import ExploreSettings
 from abstract_play.explore.storing import restored, stored
-from abstract_play.explore.trajectories import Trajectory, features_after
+from abstract_play.explore.trajectories import Step, Trajectory, features_after
 from abstract_play.explore.world_model import WorldModel
 
 _SAVED = ("best", "steps", "rounds", "dropped", "planned", "inherited")
@@ -71,8 +71,8 @@ class Explorer:
     def learn(self, start: Trajectory | None, plan: Plan, record: Record) -> Trajectory:
         """Takes in a rollout that went on from `start`, and returns its whole trajectory."""
         model, archive, first = self.model, self.archive, record.steps[0]
-        model.note_rollout(record.titles, record.signs, record.pairs, record.variables)
-        trajectory, features = start or Trajectory(plan.game_seed, first), set(first.gained)
+        model.note_rollout(record)
+        trajectory, features = start or Trajectory(plan.game_seed, first), frozenset(first.gained)
         if start is None:
             model.admit(set(), first)
         played = {(last.room, step.command) for last, step in pairwise(record.steps)}
@@ -83,20 +83,19 @@ class Explorer:
             leads[at] += [] if lead in played else [(lead[1], appeal)]
         for at, step in enumerate(record.steps):
             if at:
-                self._learn_move(trajectory, features, record, at)
-                features.difference_update(step.lost)
-                features.update(step.gained)
+                self._learn_move(trajectory, features, step)
+                features = features.difference(step.lost).union(step.gained)
                 trajectory = trajectory.then(step)
             columns = np.array(model.table.columns_of(features), int)
             if at or start is None:
                 archive.visit(trajectory, columns)
             if at in surveys:
                 model.surveys[model.rooms[step.room], columns] += 1
-            for outcome, command in record.failures.get(at, ()):
-                if self.preconditions.failed(outcome, features, model.table):
-                    model.preconditions[outcome] = self.preconditions.likely(outcome)
-                elif kind_of(outcome) == Kind.WAY:
-                    model.note_mishap(outcome, command)
+            for failure, command in record.failures.get(at, ()):
+                if self.preconditions.failed(failure, features, model.table):
+                    model.preconditions[failure] = self.preconditions.likely(failure)
+                elif kind_of(failure) == Kind.WAY:
+                    model.note_mishap(failure, command)
             for command, appeal in leads.get(at, ()):
                 archive.note_lead(trajectory, command, appeal)
             if self.best is None or trajectory.rank > self.best.rank:
@@ -170,12 +169,12 @@ class Explorer:
         self.model.leads = {room: lead.merit for (room, _), lead in by_odds}
         return planned
 
-    def _learn_move(self, before: Trajectory, features: set[int], record: Record, at: int) -> None:
-        model, last, step = self.model, before.step, record.steps[at]
+    def _learn_move(self, before: Trajectory, features: Features, step: Step) -> None:
+        model, last = self.model, before.step
         model.learn(last, step, model.admit(features, step))
         if step.ends and step.score <= last.score:
             return
         way = [feature(Kind.WAY, last.room, step.room)] * (step.room != last.room)
-        for outcome in (*filter(model.is_goal, step.gained), *way):
-            if self.preconditions.succeeded(outcome, features):
-                model.preconditions[outcome] = self.preconditions.likely(outcome)
+        for success in (*(outcome(packed, last.room) for packed in step.gained if model.is_goal(packed)), *way):
+            if self.preconditions.succeeded(success, features):
+                model.preconditions[success] = self.preconditions.likely(success)

@@ -21,7 +21,7 @@ class Kind(IntEnum):
     HOLDS = 3  # this object, or 0 for nothing, is the new parent of that one
     VALUE = 4  # this byte of a variable has that value
     DONE = 5  # in this room, that command has been played so many times
-    REWARD = 6  # in this room, that command or the arrival has been rewarded
+    REWARD = 6  # the reward that this room and command first gave has been had
     WAY = 7  # from this room to that one: no state has it, but it has preconditions as the others do
 
 
@@ -43,6 +43,11 @@ def parts_of(packed: int) -> tuple[int, int, int]:
 def code(text: str) -> int:
     """A text as a subject or detail."""
     return crc32(text.encode()) & _MASK
+
+
+def outcome(packed: int, room: int) -> int:
+    """The gain of a feature in one room. Elsewhere it may need other things."""
+    return packed ^ code(str(room))
 
 
 def carried(features: Iterable[int]) -> set[int]:

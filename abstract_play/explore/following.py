@@ -2,12 +2,14 @@
 
 from collections import Counter
 
-from abstract_play.explore.features import Kind, carried, feature, rewards
+from abstract_play.explore.features import Kind, carried, feature, outcome, rewards
 from abstract_play.explore.plans import Leg
 from abstract_play.explore.rollout import Rollout
+from abstract_play.explore.world_model import Effect
 from abstract_play.games.actions.phrases import FILLER
 
-_TRIES, _MOST_FAILURES, _MOST_DETOURS, _MOST_DROPS = 8, 4, 4, 2
+_TRIES, _MOST_FAILURES, _MOST_DETOURS, _MOST_DROPS = 8, 4, 4, 3
+_GUESSING = 0.5
 
 
 class Follower:
@@ -17,6 +19,8 @@ class Follower:
         self._rollout = rollout
         self.closed: set[tuple[int, str]] = set()  # Ways that have failed, by room and command.
         self._wanted = {packed for leg in rollout.plan.legs for packed in leg.wanted}
+        # Waiting that was in vain stays in the trajectory, and burns the lamp.
+        self._most_waits = rollout.random.choice((2, 2, _TRIES)) if rollout.plan.dodges else _TRIES
         self._effort: tuple[int, str] | None = None  # The latest leg that stayed in its room.
 
     def follow_plan(self) -> None:
@@ -47,25 +51,27 @@ class Follower:
         if leg.command is None:
             return True
         rollout, moves, remedies, remedy = self._rollout, leg.target != leg.room, Counter[str](), None
-        outcomes = [feature(Kind.WAY, leg.room, leg.target)] if moves else sorted(leg.wanted - rollout.features)
+        outcomes = [outcome(packed, leg.room) for packed in sorted(leg.wanted - rollout.features)]
+        outcomes = [feature(Kind.WAY, leg.room, leg.target)] if moves else outcomes
         for attempt in range(tries):
             # While it waits, a preview is enough to tell when the way is clear.
             if (command := self._like(leg, searches=remedy != "wait")) is not None:
-                rollout.play(command, leg.wanted)
+                rollout.play(command)
                 self._effort = self._effort if moves else (leg.room, command)
                 if rollout.sight.room == leg.target and (moves or leg.wanted <= rollout.features):
+                    rollout.record.remedies |= {(leg.room, leg.command): remedy} if remedy else {}
                     return True
             if not attempt:
                 at = rollout.at - (command is not None)
-                rollout.record.failures.setdefault(at, []).extend((outcome, leg.command) for outcome in outcomes)
+                rollout.record.failures.setdefault(at, []).extend((failed, leg.command) for failed in outcomes)
             if not outcomes:
                 return True
             if rollout.is_over or rollout.sight.room != leg.room or attempt == tries - 1:
                 break
             if command is None:
-                if remedy != "wait" or not rollout.senses.can_preview:
+                if remedy != "wait" or not rollout.senses.can_preview or self._is_unlucky("wait"):
                     remedy = self._remedy(leg, outcomes, remedies)
-                if remedy is None:
+                if remedy is None or remedies["wait"] >= self._most_waits:
                     break
                 remedies[remedy] += 1
                 rollout.play(remedy)
@@ -94,26 +100,51 @@ class Follower:
             return leg.command
         if is_previewed and not searches:
             return None
-        if leg.command in (offered := rollout.senses.commands()):
-            return None if is_previewed and (effect := rollout.effect(leg.command)) and effect.ends else leg.command
+        if leg.command in (offered := rollout.senses.commands()) and not self._is_unlucky(leg.command):
+            return leg.command
         words = set(leg.command.split()).difference(FILLER)
         similar = [command for command in offered if " " not in command or words.intersection(command.split())]
         best = max(offered if rollout.plan.is_strict else similar, key=likeness, default=None)
         return best if best is not None and likeness(best)[0] else None
 
     def _remedy(self, leg: Leg, outcomes: list[int], used: Counter[str]) -> str | None:
-        """For a leg that cannot be played: meet a precondition, free a hand, go on with the last effort, or wait."""
+        """For a leg that cannot be played: what helped before, or meet a precondition, free a hand, persist or wait."""
         rollout, model = self._rollout, self._rollout.model
         offered = rollout.senses.commands()
-        missing = {packed for outcome in outcomes for packed in model.preconditions.get(outcome, ())} - rollout.features
+        missing = {packed for failed in outcomes for packed in model.preconditions.get(failed, ())} - rollout.features
         effects = model.effects.get(leg.room, {})
         fresh = [command for command in offered if not used[command]]
+        if (proven := model.remedies.get((leg.room, leg.command or ""))) in fresh and proven != "wait":
+            return proven
         if meeting := [name for name in fresh if name in effects and missing.intersection(effects[name].gained)]:
             return meeting[0]
-        if carried(leg.wanted) and not missing and used.total() < _MOST_DROPS:
+        if carried(leg.wanted) and not carried(missing) and used.total() < _MOST_DROPS:
             drops = ((name, rollout.effect(name)) for name in fresh if name.startswith("drop ") and name != "drop all")
             if spare := [name for name, effect in drops if not (effect and self._wanted.intersection(effect.lost))]:
                 return rollout.random.choice(spare)
-        if self._effort and self._effort[0] == leg.room and self._effort[1] in offered:
-            return self._effort[1]
-        return "wait" if "wait" in offered and len(missing) < 2 else None
+        if leg.target != leg.room and not used:  # Perhaps a door is to be opened, or a vehicle left.
+            ready = [name for name in fresh if name in effects and self._prepares(effects[name])]
+            if ready and rollout.random.random() < _GUESSING:
+                return rollout.random.choice(ready)
+        effort = [self._effort[1]] if self._effort and self._effort[0] == leg.room else []
+        waiting = ["wait"] * (len(missing) < 2)
+        # In danger, anything is better that lets the dice roll again.
+        others = [name for name in offered if " " in name] if "wait" in offered and self._is_unlucky("wait") else []
+        return next(
+            (name for name in (*effort, *waiting, *others) if name in offered and not self._is_unlucky(name)), None
+        )
+
+    def _prepares(self, effect: Effect) -> bool:
+        rollout = self._rollout
+        changes = {*effect.gained} - rollout.features | {*effect.lost} & rollout.features
+        return (
+            any(map(rollout.model.is_goal, changes))
+            and effect.room == rollout.sight.room
+            and not (effect.ends or carried(effect.gained + effect.lost))
+        )
+
+    def _is_unlucky(self, command: str) -> bool:
+        """Whether a preview shows that a command would end the game or lose a thing."""
+        rollout = self._rollout
+        effect = rollout.effect(command) if rollout.senses.can_preview and rollout.plan.dodges else None
+        return bool(effect and (effect.ends or effect.reward < 0 or carried(effect.lost)))

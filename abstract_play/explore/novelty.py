@@ -41,23 +41,27 @@ class NoveltyPolicy:
                 until, self._target = rollout.moves + max(patience, _WAITS), None
                 self._visited.clear()
             self._visited.add(rollout.sight.room)
-            if rollout.moves >= until or not self._move():
+            if (rollout.moves >= until and self._target is None) or not self._move():
                 break
 
     def _move(self) -> bool:
-        """Weighs the commands here, and plays one or sets off. False if there is none.
+        """Weighs the commands here, and plays one or sets off. False if the rollout should end.
 
         To survey is to find the valid commands. With previews, a familiar state makes do with remembered ones.
         """
         rollout, room, known = self._rollout, self._rollout.sight.room, self._known
         chance = known.unfamiliarity() + _SECOND_LOOKS * (self._target is None)
         surveys = self._is_curious or not rollout.senses.can_preview or self._random.random() < chance
-        self._is_curious = False
+        self._is_curious, self._target = False, None if self._target == room else self._target
         if surveys:
             odds = self._survey()
         else:
             effects = self._model.effects.get(room, {}).items()
-            odds = {name: self._use(effect) for name, effect in effects if (room, name) not in self._recalled}
+            odds = {
+                name: self._use(effect)
+                for name, effect in effects
+                if (room, name) not in self._recalled and not (effect.reward and "all" in name.split())
+            }
         walking = _SETTING_OFF if self._target is None else _WALKING_ON
         (command,) = self._random.choices([*odds, None], [*odds.values(), walking])
         if command is None:
@@ -67,9 +71,8 @@ class NoveltyPolicy:
                 return False
             (command,), surveys = self._random.choices([*odds], [*odds.values()]), True
         if surveys:
-            self._try(command)
-        else:
-            self._recall(command)
+            return self._try(command)
+        self._recall(command)
         return True
 
     def _survey(self) -> dict[str, float]:
@@ -77,14 +80,18 @@ class NoveltyPolicy:
         self._known.note_survey()
         return {command: self._odds(command) + _ANYTHING / len(commands) for command in commands}
 
-    def _try(self, command: str) -> None:
+    def _try(self, command: str) -> bool:
+        """Plays a valid command. False after waiting in vain, which no trajectory should go on from."""
         rollout, room = self._rollout, self._rollout.sight.room
         rollout.record.pairs.update(pairs := self._known.new_pairs(command))
         step = rollout.play(command)
-        for _ in range((_WAITS - 1) * (command == "wait" and bool(pairs) and rollout.senses.can_preview)):
-            if not (rollout.is_over or self._known.is_new(step)):
-                step = rollout.play(command)
         self._is_curious = bool(pairs) and step.room == room
+        if command == "wait" and pairs and rollout.senses.can_preview:
+            for _ in range(_WAITS - 1):
+                if not (rollout.is_over or self._known.is_new(step)):
+                    step = rollout.play(command)
+            return self._known.is_new(step)
+        return True
 
     def _recall(self, command: str) -> None:
         """Plays a remembered command, if its preview is as it was."""
@@ -107,6 +114,8 @@ class NoveltyPolicy:
             lead = _UNTRIED * model.table.room_weight(room) * promise**2
             return self._noted(command, lead) / (1 + tries) ** 3
         odds = self._use(effect) * (is_previewed or not tries)
+        if effect.reward > 0 and "all" in command.split():  # Rewards that come one by one can be planned for.
+            return min(odds, _RISK)
         if effect.ends or effect.reward < 0:
             is_first = effect.reward > 0 and not all(packed in model.table.columns for packed in rewards(effect.gained))
             return max(
@@ -143,7 +152,7 @@ class NoveltyPolicy:
     def _walk(self) -> bool:
         """Takes one way towards a room that is unfamiliar or has something to gather. False if there is none."""
         rollout, here = self._rollout, self._rollout.sight.room
-        goal = None if self._target == here else self._target
+        goal = self._target
         routes = self._model.routes(here, rollout.features, self._follower.closed, goal)
         if goal is None or goal not in routes:
             if not (rooms := [room for room in routes if room not in self._visited]):

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from abstract_play.explore.features import Kind, feature, kind_of
+from abstract_play.explore.features import Kind, carried, feature, kind_of, outcome, rewards
 from abstract_play.explore.plans import Leg
 from abstract_play.explore.trajectories import Step
 from abstract_play.explore.world_model import WorldModel
@@ -38,8 +38,12 @@ class Planner:
             gained = (packed for packed in wanted.intersection(step.gained) if firsts.get(packed, step) is step)
             given = frozenset(packed for packed in gained if kind_of(packed) != Kind.ROOM)
             wanted -= given
-            for outcome in (*sorted(given), feature(Kind.WAY, last.room, step.room)):
-                wanted.update(need for need, share in self._blame.get(outcome, {}).items() if share > thresholds[need])
+            wanted |= carried(step.lost) if rewards(given) else set()
+            for aim in (
+                *(outcome(packed, last.room) for packed in sorted(given)),
+                feature(Kind.WAY, last.room, step.room),
+            ):
+                wanted.update(need for need, share in self._blame.get(aim, {}).items() if share > thresholds[need])
             legs.append(Leg(last.room, step.command, step.room, frozenset(step.gained), given, step.ends))
         return legs[::-1]
 

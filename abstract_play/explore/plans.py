@@ -31,6 +31,7 @@ class Plan(NamedTuple):
     legs: tuple[Leg, ...] = ()
     patience: int = 0  # moves that it explores without a discovery
     max_moves: int = 0
+    dodges: bool = True  # It waits where a preview shows bad luck, which no policy could.
     is_strict: bool = False  # It plays only valid commands, as a policy must.
 
 
@@ -54,6 +55,8 @@ class Record:
     failed_legs: list[int] = field(default_factory=list)  # by their places in the plan
     # What was new to the `WorldModel`'s attributes of these names.
     titles: dict[int, str] = field(default_factory=dict)
+    rewards: dict[int, tuple[int, Features]] = field(default_factory=dict)
+    remedies: dict[tuple[int, str], str] = field(default_factory=dict)
     signs: set[int] = field(default_factory=set)
     pairs: set[int] = field(default_factory=set)
     variables: list[tuple[int, int]] = field(default_factory=list)  # `Senses.quiet_changes`

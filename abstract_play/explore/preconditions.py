@@ -1,51 +1,51 @@
 """Learns what must hold to gain a feature or to take a way, from the times that it worked and that it failed."""
 
-from collections.abc import Set
-
 from abstract_play.explore.feature_table import FeatureTable
 from abstract_play.explore.features import Features
 
-_LIKELY = 0.3  # The blame from which a feature is taken to be a precondition.
+_LIKELY = 0.3  # The blame from which a feature that every success had is taken to be a precondition.
 _CHANCE = -1  # The suspect for failures that no feature explains.
-_FIRST_SUSPICION, _OF_THE_IGNORED = 0.1, 0.01
+_FIRST_SUSPICION, _LEAST_SUSPICION = 0.1, 0.01  # Of a feature of weight 1 that every success had, and of any suspect.
+_FORGIVING, _FORGOTTEN = 0.7, 0.005  # A success without a suspect scales its blame, and below the second it is cleared.
 
 
 class Preconditions:
-    """A precondition has held at every success, and was missing at a failure. What has never failed needs nothing."""
+    """What has never failed needs nothing. A failure is blamed on what the latest success had and it lacked.
+
+    A success without a suspect does not clear it at once: a dark room needs the lamp, or else the torch.
+    """
 
     def __init__(self) -> None:
-        self.always_held: dict[int, Features] = {}  # By outcome: a feature gained, or a way.
-        self.blame: dict[int, dict[int, float]] = {}  # By outcome and feature: its share of the failures.
+        # By outcome, which is a way or a feature's gain in a room.
+        self.latest: dict[int, Features] = {}
+        self.always_held: dict[int, Features] = {}
+        self.blame: dict[int, dict[int, float]] = {}  # Each suspect's share of the failures.
 
-    def succeeded(self, outcome: int, features: Set[int]) -> bool:
-        """Takes in that a state with these features led to `outcome`. Returns whether that may clear a suspect."""
-        if (held := self.always_held.get(outcome)) is None:
-            self.always_held[outcome] = frozenset(features)
-        elif not held <= features:
+    def succeeded(self, outcome: int, features: Features) -> bool:
+        """Takes in that a state with these features led to `outcome`. Returns whether that changes any blame."""
+        self.latest[outcome] = features
+        if not (held := self.always_held.setdefault(outcome, features)) <= features:
             self.always_held[outcome] = held & features
-            if blame := self.blame.get(outcome):
-                self.blame[outcome] = {
-                    suspect: share for suspect, share in blame.items() if suspect in features or suspect == _CHANCE
-                }
-                return True
-        return False
+        blame = self.blame.get(outcome, {})
+        absent = blame.keys() - features - {_CHANCE}
+        for suspect in absent:
+            blame[suspect] *= _FORGIVING
+            if blame[suspect] < _FORGOTTEN:
+                del blame[suspect]
+        return bool(absent)
 
-    def failed(self, outcome: int, features: Set[int], table: FeatureTable) -> bool:
-        """Shares a failure among chance and the missing features, most to those blamed before. False if none is."""
-        missing, blame = (
-            sorted(self.always_held.get(outcome, frozenset()) - features),
-            self.blame.setdefault(outcome, {}),
-        )
-        priors = {suspect: _OF_THE_IGNORED + _FIRST_SUSPICION * float(table.weight(suspect)) for suspect in missing}
-        odds = {
-            suspect: blame.get(suspect, 0) + prior for suspect, prior in ({_CHANCE: _OF_THE_IGNORED} | priors).items()
-        }
+    def failed(self, outcome: int, features: Features, table: FeatureTable) -> bool:
+        """Shares a failure among the suspects, most to those blamed before. False if it had all that always held."""
+        held, blame = self.always_held.get(outcome, frozenset()), self.blame.setdefault(outcome, {})
+        odds = {_CHANCE: blame.get(_CHANCE, 0) + _LEAST_SUSPICION}
+        for suspect in sorted(self.latest.get(outcome, frozenset()) - features):
+            prior = _LEAST_SUSPICION + _FIRST_SUSPICION * float(table.weight(suspect))
+            odds[suspect] = blame.get(suspect, 0) + prior * (1 if suspect in held else _FIRST_SUSPICION)
         total = sum(odds.values())
         blame |= {suspect: blame.get(suspect, 0) + share / total for suspect, share in odds.items()}
-        return bool(missing)
+        return not held <= features
 
     def likely(self, outcome: int) -> Features:
-        """The features that an outcome probably needs."""
-        return frozenset(suspect for suspect, share in self.blame.get(outcome, {}).items() if share >= _LIKELY) - {
-            _CHANCE
-        }
+        """The features that an outcome probably cannot do without."""
+        blame = self.blame.get(outcome, {})
+        return frozenset(need for need in self.always_held.get(outcome, ()) if blame.get(need, 0) >= _LIKELY)

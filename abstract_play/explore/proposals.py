@@ -17,6 +17,7 @@ _PATIENCE, _BRIEF_PATIENCE = 15, 4  # Moves of exploring without a discovery.
 _IMPROVING, _DELIVERING = 0.25, 0.2  # Shares of the rollouts. The rest explore from a cell.
 _REVISING = 0.3  # Share of those that take a new route to it.
 _SPLICING = 0.6  # Share of the new routes that gain more than the old.
+_APPENDING = 0.4  # Share of those that cut nothing, if the limit of moves is far.
 _MOST_DELIVERED = 5
 _DOUBTS = (0.01, 0.1, 0.5)  # Each new route has one. See `Planner.justified`.
 
@@ -109,13 +110,16 @@ class Proposer:
         steps, doubt = [prefix.step for prefix in prefixes], random.choice(_DOUBTS)
         old = planner.justified(steps, goals, doubt)
         first, last = 0, len(old)
-        if last > 4 and self._happens(0.6):  # Timers and chance spoil many a cut, and fewer cuts at once are safer.
-            first = int(random.integers(last))
+        # Timers and chance spoil many a change, so most are few and late.
+        if additions and self._happens(_APPENDING * (1 - last / self._archive.max_moves)):
+            first = last
+        elif last > 4 and self._happens(0.75):
+            first = int(last * random.random() ** 0.7)
             last = first + int(random.integers(3, 40)) if self._happens(0.6) else last
         legs = [leg for at, leg in enumerate(old) if leg.wanted or not first <= at < last]
         for source, goal in additions:
             recipe = [leg for leg in planner.justified(source.steps(), {goal}, doubt) if leg.wanted]
-            legs = planner.spliced(legs, steps[0], recipe, first * self._happens(0.5))
+            legs = planner.spliced(legs, steps[0], recipe, first * self._happens(0.75))
         same = 0
         while same < min(len(legs), len(old)) and legs[same] is old[same] and not steps[same + 1].ends:
             same += 1
@@ -132,7 +136,7 @@ class Proposer:
         for column in ((self._kinds == Kind.REWARD) & self._has_source).nonzero()[0].tolist():
             source = archive.shortest[column]
             size = source.score - (source.before or source).score
-            odds[column] = size / np.sqrt(1 + archive.splices[column]) * (0.1 if source.step.ends else 1)
+            odds[column] = size / (1 + archive.splices[column]) * (0.1 if source.step.ends else 1)
         return odds
 
     def _sources(self, odds: np.ndarray, features: Features) -> list[tuple[Trajectory, int]]:

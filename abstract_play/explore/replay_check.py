@@ -120,7 +120,7 @@ class ReplayCheck:
     def _play(self, routes: Sequence[tuple[Sequence[Leg], int]], is_strict: bool) -> list[Record]:
         explorer = self._explorer
         plans = [
-            Plan(number, seed, legs=tuple(legs), max_moves=explorer.max_moves, is_strict=is_strict)
+            Plan(number, seed, legs=tuple(legs), max_moves=explorer.max_moves, dodges=False, is_strict=is_strict)
             for number, (legs, seed) in enumerate(routes)
         ]
         if len(records := explorer.pool.run(explorer.model, plans, self._signalled)) < len(plans):

@@ -3,7 +3,7 @@
 from collections import Counter
 from random import Random
 
-from abstract_play.explore.features import Features, Kind, code, feature, rewards
+from abstract_play.explore.features import Features, Kind, carried, code, feature, kind_of, rewards
 from abstract_play.explore.plans import Demonstration, Plan, Record
 from abstract_play.explore.senses import Senses, Sight
 from abstract_play.explore.trajectories import Step
@@ -39,11 +39,11 @@ class Rollout:
         now = self.sight
         gained, lost = after.features - now.features, now.features - after.features
         if after.score > now.score:
-            gained |= {self._reward(command, after)} - self._rewards
+            gained |= {self._reward(command, after)[0]} - self._rewards
         return Effect(after.room, after.score - now.score, after.ends, tuple(sorted(gained)), tuple(sorted(lost)))
 
-    def play(self, command: str, wanted: Features = frozenset()) -> Step:
-        """Plays a command. Its reward, if any, is taken to be the one that is `wanted`, whatever the wording."""
+    def play(self, command: str) -> Step:
+        """Plays a command."""
         senses, before = self.senses, self.features
         if self.plan.is_strict:
             self.record.demonstrations.append(Demonstration(senses.texts(), senses.commands(), command))
@@ -52,14 +52,28 @@ class Rollout:
         self.moves += 1
         sight = senses.play(command)
         if sight.score > self.sight.score:
-            self._rewards |= {min(rewards(wanted) - self._rewards, default=self._reward(command, sight))}
+            reward, marks = self._reward(command, sight)
+            self.record.rewards.setdefault(reward, (sight.score - self.sight.score, marks))
+            self._rewards |= {reward}
         return self._arrive(command, sight, before)
 
-    def _reward(self, command: str, after: Sight) -> int:
-        """A reward is for arriving in a room, if that is new to the episode, and otherwise for the command."""
-        if after.room in self._rooms:
-            return feature(Kind.REWARD, self.sight.room, code(command))
-        return feature(Kind.REWARD, after.room)
+    def _reward(self, command: str, after: Sight) -> tuple[int, Features]:
+        """The feature for a step's reward, and the changes that it comes with.
+
+        One reward can be had in many wordings and places. A known one of that size that shares a change is the same.
+        """
+        now, size = self.sight, after.score - self.sight.score
+        own = feature(Kind.REWARD, now.room, code(f"{command} {size}"))
+        marks = {packed for packed in after.features - now.features if kind_of(packed) != Kind.VALUE}
+        marks -= {feature(Kind.ROOM, after.room)} if after.room in self._rooms else set()
+        marks |= {-packed for packed in carried(now.features - after.features)}
+        shared = {
+            reward: len(marks & theirs) + (reward == own)
+            for reward, (their_size, theirs) in self.model.rewards.items()
+            if their_size == size and reward not in self._rewards
+        }
+        known = max(shared, key=shared.__getitem__, default=own)
+        return known if shared.get(known) else own, frozenset(marks)
 
     def _arrive(self, command: str, sight: Sight, before: Features) -> Step:
         record, model = self.record, self.model

@@ -11,6 +11,7 @@ import numpy as np
 
 from abstract_play.explore.feature_table import FeatureTable, grown
 from abstract_play.explore.features import Features, Kind, feature, kind_of, parts_of
+from abstract_play.explore.plans import Record
 from abstract_play.explore.trajectories import Step
 from abstract_play.games.actions.variables import SCRATCH_AFTER
 
@@ -51,7 +52,9 @@ class WorldModel:
         self.effects: dict[int, dict[str, Effect]] = {}  # By room and command.
         self.ways: dict[int, dict[tuple[str, int], list[int]]] = {}  # room -> (command, room) -> [walked, failed]
         self.preconditions: dict[int, Features] = {}  # Of gaining a feature, or of a way.
+        self.remedies: dict[tuple[int, str], str] = {}  # By room and command: what last made it possible.
         self.leads: dict[int, float] = {}  # By room: the highest odds of a command that is yet to be tried there.
+        self.rewards: dict[int, tuple[int, Features]] = {}  # Each one's size, and the changes that it first came with.
         self.signs: set[int] = set()  # See `Senses.signs`.
         self.yields: dict[str, tuple[float, int]] = {}  # By command and by verb: the worth of first tries, and them.
         self.variables: set[int] = set()  # The addresses whose values are features.
@@ -103,15 +106,15 @@ class WorldModel:
         _, room, target = parts_of(way)
         self.ways[room].get((command, target), [0, 0])[1] += 1
 
-    def note_rollout(
-        self, titles: dict[int, str], signs: Set[int], pairs: Set[int], changes: Iterable[tuple[int, int]]
-    ) -> None:
-        """Takes in what a `Record` has besides its steps."""
-        self.titles |= titles
-        self.signs |= signs
-        self.pairs |= pairs
+    def note_rollout(self, record: Record) -> None:
+        """Takes in what a record has besides its steps."""
+        self.titles |= record.titles
+        self.signs |= record.signs
+        self.pairs |= record.pairs
+        self.remedies |= record.remedies
+        self.rewards = record.rewards | self.rewards
         # An address counts once a command has changed it and nothing else, until many ways show it to be scratch.
-        for address, witness in changes:
+        for address, witness in record.variables:
             if len(witnesses := self.witnesses.setdefault(address, set())) < SCRATCH_AFTER:
                 witnesses.update([witness] if witness else [])
                 if len(witnesses) < SCRATCH_AFTER:

@@ -10,13 +10,13 @@ from abstract_play import Config, TextGame
 from abstract_play.explore.archive import Archive
 from abstract_play.explore.explorer import Explorer
 from abstract_play.explore.feature_table import FeatureTable
-from abstract_play.explore.features import Kind, carried, feature, parts_of
+from abstract_play.explore.features import Kind, carried, feature, parts_of, rewards
 from abstract_play.explore.lookahead import OneStepLookahead
 from abstract_play.explore.planning import Planner
 from abstract_play.explore.plans import Leg, Plan
 from abstract_play.explore.preconditions import Preconditions
 from abstract_play.explore.rollout_pool import RolloutPool
-from abstract_play.explore.trajectories import Step, Trajectory
+from abstract_play.explore.trajectories import Step, Trajectory, features_after
 from abstract_play.explore.world_model import WorldModel
 from abstract_play.games.catalogue import find_story
 from abstract_play.games.episode import GameWithSearch
@@ -76,17 +76,28 @@ def test_a_counter_cannot_flood_the_archive():
     assert worth == pytest.approx(sum(1 / n for n in range(1, 25)))
 
 
-def test_blame_falls_on_what_every_success_had_and_a_failure_lacked():
+def test_blame_falls_on_what_a_success_had_and_a_failure_lacked():
     preconditions, table, door = Preconditions(), FeatureTable(), feature(Kind.WAY, 1, 2)
     for thing in (KEY, LAMP, COIN):
         table.admit(thing, 1, [])
-    preconditions.succeeded(door, {KEY, LAMP, COIN})
+    preconditions.succeeded(door, frozenset([KEY, LAMP, COIN]))
     assert not preconditions.likely(door)
-    assert preconditions.failed(door, {COIN}, table)
+    assert preconditions.failed(door, frozenset([COIN]), table)
     assert preconditions.blame[door][KEY] == pytest.approx(0.11 / 0.23)  # The lamp has as much, and chance 0.01.
-    preconditions.succeeded(door, {KEY})
+    preconditions.succeeded(door, frozenset([KEY]))
     assert preconditions.likely(door) == {KEY}
-    assert not preconditions.failed(door, {KEY}, table)
+    assert preconditions.blame[door][LAMP] == pytest.approx(0.7 * 0.11 / 0.23)
+    assert not preconditions.failed(door, frozenset([KEY]), table)
+
+
+def test_a_reward_is_the_same_in_another_wording():
+    with exploring() as explorer:
+        found = []
+        for script in (("north", "take lantern"), ("north", "take all")):
+            plan = Plan(0, 1, script=script, max_moves=9)
+            end = explorer.learn(None, plan, *explorer.pool.run(explorer.model, [plan]))
+            found.append(rewards(features_after(end.steps())))
+    assert len(found[0]) == 1 and found[0] == found[1] == explorer.model.rewards.keys()
 
 
 def test_a_plan_keeps_what_its_goal_needs_and_takes_in_another_on_the_way():
