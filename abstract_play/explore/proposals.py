@@ -113,7 +113,7 @@ class Proposer:
         # Timers and chance spoil many a change, so most are few and late.
         if additions and self._happens(_APPENDING * (1 - last / self._archive.max_moves)):
             first = last
-        elif last > 4 and self._happens(0.75):
+        elif last > 4 and self._happens(0.6):
             first = int(last * random.random() ** 0.7)
             last = first + int(random.integers(3, 40)) if self._happens(0.6) else last
         legs = [leg for at, leg in enumerate(old) if leg.wanted or not first <= at < last]
