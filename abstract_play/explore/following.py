@@ -100,7 +100,8 @@ class Follower:
             return leg.command
         if is_previewed and not searches:
             return None
-        if leg.command in (offered := rollout.senses.commands()) and not self._is_unlucky(leg.command):
+        is_lead = not leg.gained and leg.target == leg.room  # Nothing is expected of it, so nothing is bad luck.
+        if leg.command in (offered := rollout.senses.commands()) and (is_lead or not self._is_unlucky(leg.command)):
             return leg.command
         words = set(leg.command.split()).difference(FILLER)
         similar = [command for command in offered if " " not in command or words.intersection(command.split())]

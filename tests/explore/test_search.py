@@ -122,6 +122,14 @@ def test_a_leg_whose_wording_is_not_offered_is_played_in_another():
     assert [shown.choice for shown in record.demonstrations] == ["north", "take lantern"]
 
 
+def test_a_lead_is_played_even_if_it_loses_a_thing():
+    with exploring() as explorer:
+        script = Plan(0, 1, script=("north", "take lantern"), max_moves=9)
+        room = explorer.pool.run(explorer.model, [script])[0].steps[-1].room
+        (record,) = explorer.pool.run(explorer.model, [script._replace(legs=(Leg(room, "drop lantern", room),))])
+    assert record.steps[-1].command == "drop lantern"
+
+
 def test_waiting_that_a_timer_needs_is_kept(compile_story):
     story = compile_story(
         """
