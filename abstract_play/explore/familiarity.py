@@ -94,7 +94,7 @@ class Familiarity:
         prizes[table.columns_of(self._had)] = 0
         gathered = np.bincount(model.homes, prizes, len(model.rooms))[rows]
         leads = _LEAD * np.sqrt([model.leads.get(room, 0) for room in rooms])
-        return leads + unfamiliar * [model.table.room_weight(room) for room in rooms] + gathered + 0.01
+        return leads + unfamiliar * [model.room_promise(room) for room in rooms] + gathered + 0.01
 
     def _first_weight(self, packed: int, step: Step) -> tuple[float, list[int]]:
         weight, families = self._table.first_weight(packed, self._features, step, self._model.rooms)

@@ -117,8 +117,9 @@ class Follower:
         fresh = [command for command in offered if not used[command]]
         if (proven := model.remedies.get((leg.room, leg.command or ""))) in fresh and proven != "wait":
             return proven
-        if meeting := [name for name in fresh if name in effects and missing.intersection(effects[name].gained)]:
-            return meeting[0]
+        for name in fresh if missing else ():
+            if (effect := rollout.effect(name)) and effect.room == leg.room and missing.intersection(effect.gained):
+                return name
         if carried(leg.wanted) and not carried(missing) and used.total() < _MOST_DROPS:
             drops = ((name, rollout.effect(name)) for name in fresh if name.startswith("drop ") and name != "drop all")
             if spare := [name for name, effect in drops if not (effect and self._wanted.intersection(effect.lost))]:

@@ -37,7 +37,8 @@ class NoveltyPolicy:
         rollout, patience = self._rollout, self._rollout.plan.patience
         until, last = rollout.moves + patience, rollout.moves + max(patience, _MOST_MOVES) * bool(patience)
         while not rollout.is_over and rollout.moves < last:
-            if self._known.catch_up() >= WEIGHTY:
+            self._is_curious |= (worth := self._known.catch_up()) > 0
+            if worth >= WEIGHTY:
                 until, self._target = rollout.moves + max(patience, _WAITS), None
                 self._visited.clear()
             self._visited.add(rollout.sight.room)
@@ -111,7 +112,7 @@ class NoveltyPolicy:
                 last.news == 2 and not carried(last.gained + last.lost) and room == rollout.record.steps[-2:][0].room
             )
             promise = max(model.promise(command), WEIGHTY * (is_opened and command not in rollout.offered_before))
-            lead = _UNTRIED * model.table.room_weight(room) * promise**2
+            lead = _UNTRIED * model.room_promise(room) * promise**2
             return self._noted(command, lead) / (1 + tries) ** 3
         odds = self._use(effect) * (is_previewed or not tries)
         if effect.reward > 0 and "all" in command.split():  # Rewards that come one by one can be planned for.

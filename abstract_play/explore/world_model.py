@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from abstract_play.explore.feature_table import FeatureTable, grown
-from abstract_play.explore.features import Features, Kind, feature, kind_of, parts_of
+from abstract_play.explore.features import TITLE_SHIFT, Features, Kind, feature, kind_of, parts_of
 from abstract_play.explore.plans import Record
 from abstract_play.explore.trajectories import Step
 from abstract_play.games.actions.variables import SCRATCH_AFTER
+from abstract_play.games.machine.grammar import WAYS
 
 _BARRED, _UNSURE = 6.0, 4.0  # Moves that a way costs on top, if its preconditions fail, or if it has for no reason.
+_CAUTION = 6
 
 
 class Effect(NamedTuple):
@@ -57,6 +59,7 @@ class WorldModel:
         self.rewards: dict[int, tuple[int, Features]] = {}  # Each one's size, and the changes that it first came with.
         self.signs: set[int] = set()  # See `Senses.signs`.
         self.yields: dict[str, tuple[float, int]] = {}  # By command and by verb: the worth of first tries, and them.
+        self.dangers: dict[int, tuple[int, int]] = {}  # By the rooms' title: first tries, and those that did harm.
         self.variables: set[int] = set()  # The addresses whose values are features.
         self.witnesses: dict[int, set[int]] = {}  # The ways in which commands have changed an address.
 
@@ -88,9 +91,12 @@ class WorldModel:
         """Takes in a move, which `admit` found to be of this worth."""
         effects, reward = self.effects[last.room], step.score - last.score
         if (old := effects.get(step.command)) is None:
+            tries, deaths = self.dangers.get(last.room >> TITLE_SHIFT, (0, 0))
+            self.dangers[last.room >> TITLE_SHIFT] = tries + 1, deaths + (step.ends or reward < 0)
+            is_way = step.room != last.room and step.command in WAYS
             for key in (step.command, _verb(step.command)):
                 total, tries = self.yields.get(key, (0.0, 0))
-                self.yields[key] = total + min(1, max(worth, (step.room != last.room) / 2)), tries + 1
+                self.yields[key] = total + min(1, max(worth, is_way / 2)), tries + 1
         # A reward comes once an episode, so a later try without one does not show that it has gone.
         if old and old.reward > 0 and not reward and old.room == step.room:
             effects[step.command] = old._replace(tries=old.tries + 1)
@@ -131,6 +137,11 @@ class WorldModel:
         total, tries = self.yields.get(command, (0, 0))
         return (total + of_verb) / (tries + 1)
 
+    def room_promise(self, room: int) -> float:
+        """What scales the promise of a room: less in a maze, and far less where tries kill, as in the dark."""
+        tries, deaths = self.dangers.get(room >> TITLE_SHIFT, (0, 0))
+        return self.table.room_weight(room) * (1 - deaths / (tries + 4)) ** _CAUTION
+
     def routes(
         self,
         start: int,
@@ -150,7 +161,9 @@ class WorldModel:
                 if target not in found and (room, command) not in closed:
                     needed = self.preconditions.get(feature(Kind.WAY, room, target))
                     is_barred = bool(needed and features is not None and not needed <= features)
-                    total = cost + 1 + _BARRED * is_barred + (_UNSURE * failed + 0.5) / (walked + 1)
+                    # Where it has led elsewhere counts too: `light lamp` leads from the dark to every room.
+                    misses = failed + self.effects[room][command].tries - walked
+                    total = cost + 1 + _BARRED * is_barred + (_UNSURE * misses + 0.5) / (walked + 1)
                     heappush(queue, (total, target, *((first, second) if room != start else (command, target))))
         return found
 

@@ -122,12 +122,35 @@ def test_a_leg_whose_wording_is_not_offered_is_played_in_another():
     assert [shown.choice for shown in record.demonstrations] == ["north", "take lantern"]
 
 
-def test_a_lead_is_played_even_if_it_loses_a_thing():
-    with exploring() as explorer:
-        script = Plan(0, 1, script=("north", "take lantern"), max_moves=9)
-        room = explorer.pool.run(explorer.model, [script])[0].steps[-1].room
-        (record,) = explorer.pool.run(explorer.model, [script._replace(legs=(Leg(room, "drop lantern", room),))])
-    assert record.steps[-1].command == "drop lantern"
+RAILWAY = """
+    Class Station with description "A station.", has light;
+    Station Depot "Depot";
+    Station Halt "Halt" with n_to Field;
+    Station Field "Field" with s_to Halt;
+    Object car "car" Depot with name 'car', has enterable container open static;
+    Object button "button" car with name 'button', has static with before [;
+        Push: if (player notin car) "Too far.";
+            if (car in Depot) move car to Halt; else move car to Depot; PlayerTo(car); rtrue; ];
+    Object hat "hat" with name 'hat';
+    [ Initialise; location = Depot; move hat to player; ];
+"""
+
+
+def test_a_lead_is_played_even_if_it_loses_a_thing(compile_story):
+    with exploring(compile_story(RAILWAY)) as explorer:
+        room = explorer.pool.run(explorer.model, [Plan(0, 1)])[0].steps[0].room
+        (record,) = explorer.pool.run(explorer.model, [Plan(0, 1, legs=(Leg(room, "drop hat", room),), max_moves=9)])
+    assert record.steps[-1].command == "drop hat"
+
+
+def test_a_way_by_rail_is_walked_with_getting_in_and_out(compile_story):
+    with exploring(compile_story(RAILWAY)) as explorer:
+        while explorer.env_steps < 1500:
+            explorer.step(10**5)
+        rooms = {title: room for room, title in explorer.model.titles.items()}
+        legs = tuple(Leg(rooms[title], None, rooms[title]) for title in ("Field", "Depot"))
+        (record,) = explorer.pool.run(explorer.model, [Plan(0, 1, legs=legs, max_moves=12)])
+    assert [step.room for step in record.steps].count(rooms["Field"]) == 1 and record.steps[-1].room == rooms["Depot"]
 
 
 def test_waiting_that_a_timer_needs_is_kept(compile_story):
