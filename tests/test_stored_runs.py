@@ -1,4 +1,4 @@
-"""Tiny runs in formats 1 and 2, which every later version must open. Never write them again."""
+"""Tiny runs in formats 1 to 3, which every later version must open. Never write them again."""
 
 import shutil
 from pathlib import Path
@@ -25,11 +25,20 @@ def check_resumes(folder, resume):
     assert episodes and folder.records("episodes.jsonl")[: len(episodes)] == episodes
 
 
-@pytest.mark.parametrize("name", ["paper", "explore", "paper-2", "explore-2"])
+@pytest.mark.parametrize("name", ["paper", "explore", "paper-2", "explore-2", "explore-3", "explore-paper-3"])
 def test_a_text_run_plays_and_resumes(stored, name):
     folder = stored(name)
     assert evaluate(folder.path, episodes=1)["mean"] == folder.summary()["score_greedy"]
     check_resumes(folder, lambda settings: train(Config(**settings | {"game": stories_of(folder)[0].path})))
+
+
+def test_an_explorer_of_format_2_finds_its_trajectories_again_without_a_step(stored):
+    folder = stored("explore-2")
+    before = folder.summary()
+    settings = folder.description()["settings"] | {"game": stories_of(folder)[0].path, "out": folder.path}
+    train(Config(**settings | {"steps": 1000}))
+    first = folder.records("episodes.jsonl")[before["episodes"]]
+    assert (first["score"], first["env_steps"]) == (before["score_max"], before["env_steps"])
 
 
 @pytest.mark.parametrize("name", ["hints", "hints-2"])

@@ -50,12 +50,14 @@ class Settings:
 def replayed(game: str, episode: dict[str, Any]) -> int:
     plain = FrotzEnv(str(find_story(game).path), episode["game_seed"])
     scores = [plain.reset()[1]["score"], *(plain.step(command)[3]["score"] for command in episode["commands"])]
+    if scores[-1] != episode["score"]:  # In some games Jericho reads a copy of the score, which lags at a key prompt.
+        scores.append(plain.step("")[3]["score"])
     if scores[-1] != episode["score"]:
         raise SystemExit(f"{game}: plain Jericho gives {scores[-1]}, not {episode['score']}.")
     return scores[-1]
 
 
-def trained(settings: Settings, game: str, seed: int, folder: RunFolder, maximum: int) -> None:
+def train(settings: Settings, game: str, seed: int, folder: RunFolder, maximum: int) -> None:
     command = ["train", game, "--preset=explore", f"--seed={seed}", f"--out={folder.path}", f"--steps={settings.steps}"]
     command += [*_FLAGS[settings.arm], *[f"--minutes={settings.minutes}"] * bool(settings.minutes), "--no-progress"]
     with subprocess.Popen([sys.executable, "-m", "abstract_play", *command]) as process:
@@ -69,9 +71,7 @@ def trained(settings: Settings, game: str, seed: int, folder: RunFolder, maximum
         raise SystemExit(f"{game}: training failed.")
 
 
-def measure(settings: Settings, game: str, seed: int, folder: RunFolder) -> dict[str, Any]:
-    maximum = FrotzEnv(str(find_story(game).path)).get_max_score()
-    trained(settings, game, seed, folder, maximum)
+def measure(settings: Settings, game: str, seed: int, folder: RunFolder, maximum: int) -> dict[str, Any]:
     # Training drew its emulator seeds from other streams, so these are unseen.
     episodes = evaluate(folder.path, _RANDOM_EPISODES if settings.arm == "random" else 1)["episodes"]
     summary, bar = folder.summary() or {}, paper_score(game, "paper")
@@ -127,7 +127,9 @@ if __name__ == "__main__":
         folder = RunFolder(settings.runs / "_".join(map(str, [game, *settings.budget.values(), f"seed{seed}"])))
         if (game, seed) not in recorded(settings) and not folder.path.exists():
             folder.path.mkdir(parents=True)
-            line = json.dumps(measure(settings, game, seed, folder))
+            maximum = FrotzEnv(str(find_story(game).path)).get_max_score()
+            train(settings, game, seed, folder, maximum)
+            line = json.dumps(measure(settings, game, seed, folder, maximum))
             with settings.out.open("a") as file:
                 print(line, file=file)
     report([row for run, row in sorted(recorded(settings).items()) if run[0] in settings.games])
