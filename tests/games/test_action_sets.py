@@ -202,6 +202,19 @@ def test_no_thing_is_named_twice_and_no_debugging_verb_is_offered(suite):
     assert "take" in verbs and not verbs & {"purloin", "abstract", "showobj", "scope", "tree", "goto"}
 
 
+def test_a_key_that_prints_nothing_does_not_show_an_earlier_reply(suite):
+    story = suite("tryst205")
+    env = TextGame(story, max_moves=None)
+    env.reset()
+    for command in FrotzEnv(str(story)).get_walkthrough():
+        if "SPACE" in env.step(command)[0]["text"]:
+            break
+    prompt = env.get_state()
+    assert "Clearing" in env.step("")[0]["text"]
+    assert env.set_state(prompt._replace(found=()))[1]["valid_actions"] == ("z", "")
+    assert env.step("z")[0]["text"] == ""
+
+
 def test_darkness_hides_things(solution):
     env = TextGame()
     assert "take can" not in offered(env, [*solution[:14], "down"])

@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from ctypes import c_char, c_short, c_void_p, create_string_buffer
+from ctypes import c_char, c_short, c_void_p, create_string_buffer, memset
 from tempfile import NamedTemporaryFile
 
 from abstract_play.games.machine.frotz import Frotz
@@ -10,6 +10,7 @@ from abstract_play.games.machine.snapshot import Snapshot
 
 HALTED_TEXT = "Emulator halted due to runtime error.\n"
 _SET_WINDOW, _SET_CURSOR = 0x2B, 0x2F
+_SCREEN_BYTES = 8192
 
 
 class Emulator(Frotz):
@@ -39,7 +40,9 @@ class Emulator(Frotz):
 
     def run(self, command: str) -> str:
         """Plays a command, and returns the reply."""
-        self._row = 0
+        self._row, end = 0, self._screen_end.value or 0
+        # Jericho skips a reply's first characters, so one that is empty would show what an earlier one left there.
+        memset(end, 0, self._screen + _SCREEN_BYTES - end)
         with self.guard:
             return self.lib.step(command.encode() + b"\n").decode("cp1252", "replace")
 
@@ -83,8 +86,10 @@ class Emulator(Frotz):
         """Loads a fresh copy of the library."""
         super().load()
         lib, owner = self.lib, weakref.proxy(self)
-        self._last_reply = (c_char * 8192).in_dll(lib, "world")
+        self._last_reply = (c_char * _SCREEN_BYTES).in_dll(lib, "world")
         end, operand = c_void_p.in_dll(lib, "screen_buffer_ptr"), c_short.in_dll(lib, "zargs")
+        lib.dumb_clear_screen()
+        self._screen_end, self._screen = end, end.value or 0
 
         def move_to(row: int) -> None:
             lib.flush_buffer()
