@@ -5,7 +5,6 @@ run side by side, as each skips the runs that another has begun.
 """
 
 import json
-import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -63,7 +62,7 @@ def train(settings: Settings, game: str, seed: int, folder: RunFolder, maximum: 
     with subprocess.Popen([sys.executable, "-m", "abstract_play", *command]) as process:
         while process.poll() is None:
             if any(line.get("score_greedy") == maximum for line in folder.records("metrics.jsonl")):
-                process.send_signal(signal.SIGINT)
+                process.terminate()  # It saves first.
                 return
             with suppress(subprocess.TimeoutExpired):
                 process.wait(3)
