@@ -24,6 +24,7 @@ from abstract_play.runs.allocator import release_freed_memory
 _FIRST_FIT, _GROWTH = 2000, 4  # Steps before the first fit, and the factor by which they grow before each later one.
 _PAUSE = 20  # A fit also waits until the run has taken this many times its steps.
 _SECONDS_TO_COMPILE, _SECONDS_A_FIT, _SECONDS_A_DEMONSTRATION = 10.0, 5.0, 0.1
+_DEMONSTRATIONS_A_MOVE = 4  # Under random emulator seeds, where replays show distinct states.
 
 
 class _FitClock:
@@ -77,7 +78,7 @@ class GoExplore(TextAgent):
         """One round of rollouts, after a fit if one is due."""
         run, budget = self.run, self.config.steps or 0
         # The last fit's steps are kept back. Under the paper's protocol that is the most that it can take.
-        replays, moves = ReplayCheck.replays(self.explorer)[0] + 1, self._moves()
+        replays, moves = ReplayCheck.replays(self.explorer) + 1, self._moves()
         steps_left = budget - run.env_steps - replays * (self.explorer.max_moves if self.config.protocol else moves)
         due = max(_FIRST_FIT, _GROWTH * self.cloning.steps_at_fit, _PAUSE * replays * moves)
         is_time = run.env_steps >= due and steps_left > budget / 2
@@ -116,7 +117,7 @@ class GoExplore(TextAgent):
         return self.explorer.best.moves if self.explorer.best else 0
 
     def _demonstrations(self) -> int:
-        return ReplayCheck.replays(self.explorer)[1] * self._moves()
+        return self._moves() * (_DEMONSTRATIONS_A_MOVE if self.config.game_seed == "random" else 1)
 
     def _is_late(self) -> bool:
         return self._clock.is_late(self._demonstrations())

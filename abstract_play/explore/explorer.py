@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,8 @@ class Explorer:
         self.archive.forget(prefix)
         self.dropped += 1
         kept = [cell.trajectory for cell in self.archive.by_score.values()] + [*self.archive.shortest.values()]
-        self.best = max(kept, key=lambda trajectory: trajectory.rank, default=prefix.prefixes()[0])
+        richest = max(kept, key=attrgetter("rank"), default=prefix.prefixes()[0])
+        self.best = max(richest.prefixes(), key=attrgetter("rank"))
 
     def statistics(self) -> dict[str, Any]:
         """The figures that `explore` adds to each line of metrics."""

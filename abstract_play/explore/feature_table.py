@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from abstract_play.explore.features import TITLE_SHIFT, Kind, carried, code, feature, kind_of, parts_of
+from abstract_play.explore.features import TITLE_SHIFT, Kind, carried, code, feature, is_seat, kind_of, parts_of
 from abstract_play.explore.trajectories import Step
 
 IGNORED = 0  # The column of the features that tell nothing.
@@ -48,7 +48,7 @@ class FeatureTable:
             families = [feature(Kind.VALUE, subject)]
         elif kind in (Kind.FLIPPED, Kind.HOLDS) and feature(Kind.ROOM, subject) in step.gained:
             scale = 0  # It would only record where the player has been, or scenery that follows the player.
-        elif kind == Kind.HOLDS:
+        elif kind == Kind.HOLDS and not is_seat(packed):
             is_room = subject in rooms or subject == step.room
             families = [feature(Kind.HOLDS, 0, detail), *[feature(Kind.HOLDS, subject)] * (subject > 0 and not is_room)]
             if feature(Kind.CARRIED, detail) in before:

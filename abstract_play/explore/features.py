@@ -18,7 +18,7 @@ class Kind(IntEnum):
     ROOM = 0  # the player is in this room
     CARRIED = 1  # the player has this thing, perhaps in that condition
     FLIPPED = 2  # this object's attribute is not as it began
-    HOLDS = 3  # this object, or 0 for nothing, is the new parent of that one
+    HOLDS = 3  # this object, or 0 for nothing, is the new parent of that one, or with 0 of the player
     VALUE = 4  # this byte of a variable has that value
     DONE = 5  # in this room, that command has been played so many times
     REWARD = 6  # the reward that this room and command first gave has been had
@@ -48,6 +48,12 @@ def code(text: str) -> int:
 def outcome(packed: int, room: int) -> int:
     """The gain of a feature in one room. Elsewhere it may need other things."""
     return packed ^ code(str(room))
+
+
+def is_seat(packed: int) -> bool:
+    """Whether a feature says that the player is in or on a thing, such as a vehicle."""
+    kind, _, detail = parts_of(packed)
+    return kind == Kind.HOLDS and not detail
 
 
 def carried(features: Iterable[int]) -> set[int]:

@@ -1,10 +1,11 @@
 """Follows a plan in closed loop: by another route, another wording or another try, where the game takes a new turn."""
 
 from collections import Counter
+from itertools import chain
 
-from abstract_play.explore.features import Kind, carried, feature, outcome, rewards
+from abstract_play.explore.features import Kind, carried, feature, outcome, parts_of, rewards
 from abstract_play.explore.plans import Leg
-from abstract_play.explore.rollout import Rollout
+from abstract_play.explore.rollout import Rollout, names_all
 from abstract_play.explore.world_model import Effect
 from abstract_play.games.actions.phrases import FILLER
 
@@ -18,7 +19,7 @@ class Follower:
     def __init__(self, rollout: Rollout) -> None:
         self._rollout = rollout
         self.closed: set[tuple[int, str]] = set()  # Ways that have failed, by room and command.
-        self._wanted = {packed for leg in rollout.plan.legs for packed in leg.wanted}
+        self._wanted = {packed for leg in rollout.plan.legs for packed in (*leg.wanted, *self._things_for(leg))}
         # Waiting that was in vain stays in the trajectory, and burns the lamp.
         self._most_waits = rollout.random.choice((2, 2, _TRIES)) if rollout.plan.dodges else _TRIES
         self._effort: tuple[int, str] | None = None  # The latest leg that stayed in its room.
@@ -32,6 +33,8 @@ class Follower:
             if rollout.is_over or failures >= _MOST_FAILURES:
                 break
             if not (leg.wanted and leg.wanted <= rollout.features):
+                for thing in sorted(self._things_for(leg) - rollout.features) if rollout.plan.dodges else ():
+                    self._fetch(thing)
                 failures = 0 if self.travel(leg.room) and self.follow(leg, _TRIES) else failures + 1
                 rollout.record.failed_legs += [number] * bool(failures)
         rollout.record.followed = rollout.at
@@ -56,6 +59,7 @@ class Follower:
         for attempt in range(tries):
             # While it waits, a preview is enough to tell when the way is clear.
             if (command := self._like(leg, searches=remedy != "wait")) is not None:
+                self._itemise(command)
                 rollout.play(command)
                 self._effort = self._effort if moves else (leg.room, command)
                 if rollout.sight.room == leg.target and (moves or leg.wanted <= rollout.features):
@@ -80,6 +84,38 @@ class Follower:
         if moves:
             self.closed.add((leg.room, leg.command))
         return False
+
+    def _itemise(self, command: str) -> None:
+        """Earns one by one the new rewards that a command with `all` would earn at once, so that each gets known."""
+        rollout = self._rollout
+
+        def earns(name: str) -> set[int]:
+            effect = rollout.effect(name)
+            stays = effect and effect.room == rollout.sight.room and not effect.ends
+            return rewards(effect.gained) - rollout.model.rewards.keys() if effect and stays else set()
+
+        is_free = rollout.senses.can_preview and rollout.plan.dodges
+        while is_free and names_all(command) and rollout.moves + 1 < rollout.plan.max_moves and earns(command):
+            singles = (name for name in rollout.senses.commands() if not names_all(name) and earns(name))
+            if (single := next(singles, None)) is None:
+                return
+            rollout.play(single)
+
+    def _things_for(self, leg: Leg) -> set[int]:
+        """The things that a leg's goals need, or that its rewards are given for."""
+        model = self._rollout.model
+        needs = (model.preconditions.get(outcome(packed, leg.room), ()) for packed in leg.wanted)
+        marks = (model.rewards[reward][1] for reward in rewards(leg.wanted))
+        return carried([*chain(*needs), *(-mark for mark in chain(*marks))])
+
+    def _fetch(self, thing: int) -> None:
+        """Goes for a thing that was dropped or stolen, if the features tell in which room it lies."""
+        rollout, wanted = self._rollout, frozenset([thing])
+        for room in rollout.model.rooms:
+            if feature(Kind.HOLDS, room, parts_of(thing)[1]) in rollout.features:
+                if self.travel(room):
+                    self.follow(Leg(room, "take", room, wanted, wanted), _TRIES // 2)
+                return
 
     def _like(self, leg: Leg, searches: bool) -> str | None:
         """The leg's command if it can be played here, or another with its effect."""
@@ -122,8 +158,11 @@ class Follower:
                 return name
         if carried(leg.wanted) and not carried(missing) and used.total() < _MOST_DROPS:
             drops = ((name, rollout.effect(name)) for name in fresh if name.startswith("drop ") and name != "drop all")
-            if spare := [name for name, effect in drops if not (effect and self._wanted.intersection(effect.lost))]:
-                return rollout.random.choice(spare)
+            losses = {name: {*effect.lost} if effect else set() for name, effect in drops}
+            useful = self._wanted.union(*model.preconditions.values())
+            for kept in (useful, self._wanted):
+                if spare := [name for name, lost in losses.items() if kept.isdisjoint(lost)]:
+                    return rollout.random.choice(spare)
         if leg.target != leg.room and not used:  # Perhaps a door is to be opened, or a vehicle left.
             ready = [name for name in fresh if name in effects and self._prepares(effects[name])]
             if ready and rollout.random.random() < _GUESSING:

@@ -9,7 +9,8 @@ from abstract_play.explore.features import Features, Kind, feature, kind_of
 from abstract_play.explore.senses import Sight
 from abstract_play.games.actions.variables import changed_bytes
 from abstract_play.games.episode import GameWithSearch
-from abstract_play.games.machine.game import Turn, View
+from abstract_play.games.machine.emulator import HALTED_TEXT
+from abstract_play.games.machine.game import Turn, View, first_line
 from abstract_play.games.machine.grammar import WAYS
 
 _STRIDE, _MOST_STATES = 16, 1024  # States are kept at every so many moves of the latest returns.
@@ -37,6 +38,8 @@ class OneStepLookahead:
         self._place_values = 256 ** np.arange(self._parents.shape[1])[::-1]
         self._first_parents = self._opening[self._parents] @ self._place_values
         self._movable = game.world_mask[self._parents].any(axis=1)
+        self._details = np.arange(1, objects.count + 1)  # Of a `HOLDS` feature, by the object held.
+        self._details[self._details == game.rules.player] = 0
         outside = game.world_mask.copy()
         outside[objects.start : objects.end] = 0
         self._marks_of_progress = [at for at in outside.nonzero()[0].tolist() if not self._is_score(at)]
@@ -59,6 +62,9 @@ class OneStepLookahead:
 
     def commands(self) -> tuple[str, ...]:
         """The valid commands. It notes the variables that they change."""
+        # A story's bug can put a thing inside itself. Most commands then run for ever, and a search takes seconds.
+        if self._looked().inventory == HALTED_TEXT:
+            return ()
         if self._commands is None:
             game, view = self._game, self._looked()
             self._commands = self._rig.search(view)
@@ -75,8 +81,8 @@ class OneStepLookahead:
         return {"text": view.text, "look": view.look, "inventory": view.inventory}
 
     def title(self) -> str:
-        """The name of the room's object, or its description."""
-        return self._game.objects.short_names[self._game.room(self._turn.snapshot.ram)] or self._looked().look
+        """The name of the room's object, or the first line of its description."""
+        return self._game.objects.short_names[self._now.room] or first_line(self._looked().look)
 
     def signs(self) -> tuple[Set[int], Set[int]]:
         """There are none: the features tell all."""
@@ -88,8 +94,8 @@ class OneStepLookahead:
             turn = self._game.play(self._turn, command, self._seed)
             sight = self._sight(turn) if turn else self._now._replace(ends=True, halted=True)
             self._previews[command] = turn or self._turn, sight
-            is_quiet = all(kind_of(packed) == Kind.VALUE for packed in sight.features ^ self._now.features)
-            if turn and is_quiet and self._watched is not None and command in (self._commands or ()):
+            is_quiet = (kind_of(packed) == Kind.VALUE for packed in sight.features ^ self._now.features)
+            if turn and self._watched is not None and command in (self._commands or ()) and all(is_quiet):
                 self._note_variables(command, turn, self._watched)
         return self._previews[command][1]
 
@@ -147,7 +153,7 @@ class OneStepLookahead:
                 feature(Kind.ROOM, room),
                 *(feature(Kind.CARRIED, number) for number in things[1:]),
                 *self._flips[flipped.view(bool)].tolist(),
-                *feature(Kind.HOLDS, parents[moved], moved + 1).tolist(),
+                *feature(Kind.HOLDS, parents[moved], self._details[moved]).tolist(),
                 *feature(Kind.VALUE, self._variables[differs], values[differs]).tolist(),
             ]
-        ) - {feature(Kind.HOLDS, room, player)}
+        ) - {feature(Kind.HOLDS, room)}

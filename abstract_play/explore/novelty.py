@@ -3,10 +3,10 @@
 import numpy as np
 
 from abstract_play.explore.familiarity import Familiarity
-from abstract_play.explore.features import WEIGHTY, carried, rewards
+from abstract_play.explore.features import WEIGHTY, carried, is_seat, rewards
 from abstract_play.explore.following import Follower
 from abstract_play.explore.plans import Leg
-from abstract_play.explore.rollout import Rollout
+from abstract_play.explore.rollout import Rollout, names_all
 from abstract_play.explore.world_model import Effect
 
 # The odds of a command, by what it promises.
@@ -52,6 +52,7 @@ class NoveltyPolicy:
         """
         rollout, room, known = self._rollout, self._rollout.sight.room, self._known
         chance = known.unfamiliarity() + _SECOND_LOOKS * (self._target is None)
+        self._is_curious |= any(map(is_seat, rollout.record.steps[-1].gained))  # From there, commands do other things.
         surveys = self._is_curious or not rollout.senses.can_preview or self._random.random() < chance
         self._is_curious, self._target = False, None if self._target == room else self._target
         if surveys:
@@ -61,7 +62,7 @@ class NoveltyPolicy:
             odds = {
                 name: self._use(effect)
                 for name, effect in effects
-                if (room, name) not in self._recalled and not (effect.reward and "all" in name.split())
+                if (room, name) not in self._recalled and not _is_lump_sum(name, effect)
             }
         walking = _SETTING_OFF if self._target is None else _WALKING_ON
         (command,) = self._random.choices([*odds, None], [*odds.values(), walking])
@@ -115,7 +116,7 @@ class NoveltyPolicy:
             lead = _UNTRIED * model.room_promise(room) * promise**2
             return self._noted(command, lead) / (1 + tries) ** 3
         odds = self._use(effect) * (is_previewed or not tries)
-        if effect.reward > 0 and "all" in command.split():  # Rewards that come one by one can be planned for.
+        if _is_lump_sum(command, effect):
             return min(odds, _RISK)
         if effect.ends or effect.reward < 0:
             is_first = effect.reward > 0 and not all(packed in model.table.columns for packed in rewards(effect.gained))
@@ -164,3 +165,8 @@ class NoveltyPolicy:
         has_moved = self._follower.follow(Leg(here, routes[goal].command, routes[goal].room), tries=2)
         self._target, self._is_curious = goal if has_moved else None, rollout.sight.room == goal
         return True
+
+
+def _is_lump_sum(command: str, effect: Effect) -> bool:
+    """Such a command is shunned, as rewards that come one by one can be planned for."""
+    return effect.reward > 0 and names_all(command)

@@ -1,6 +1,7 @@
 """Chooses what each rollout is for: to explore from a cell, to bring things to a room, or to beat a high score."""
 
 from collections.abc import Sequence, Set
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ _IMPROVING, _DELIVERING = 0.25, 0.2  # Shares of the rollouts. The rest explore 
 _REVISING = 0.3  # Share of those that take a new route to it.
 _SPLICING = 0.6  # Share of the new routes that gain more than the old.
 _APPENDING = 0.4  # Share of those that cut nothing, if the limit of moves is far.
+_KEEPING = 0.15  # Share of the new routes that cut every step that loses a thing for no known reason.
 _MOST_DELIVERED = 5
 _DOUBTS = (0.01, 0.1, 0.5)  # Each new route has one. See `Planner.justified`.
 
@@ -116,9 +118,19 @@ class Proposer:
         elif last > 4 and self._happens(0.6):
             first = int(last * random.random() ** 0.7)
             last = first + int(random.integers(3, 40)) if self._happens(0.6) else last
-        legs = [leg for at, leg in enumerate(old) if leg.wanted or not first <= at < last]
-        for source, goal in additions:
-            recipe = [leg for leg in planner.justified(source.steps(), {goal}, doubt) if leg.wanted]
+        recipes = [
+            [leg for leg in planner.justified(source.steps(), {goal}, doubt) if leg.wanted]
+            for source, goal in additions
+        ]
+        # Wherever a step gave away, for no known reason, a thing that a recipe needs, it is cut too.
+        needed, keeps_all = {packed for leg in chain(*recipes) for packed in leg.wanted}, self._happens(_KEEPING)
+        losses = [carried(step.lost) for step in steps[1:]]
+        legs = [
+            leg
+            for at, (leg, lost) in enumerate(zip(old, losses, strict=True))
+            if leg.wanted or not (first <= at < last or (lost if keeps_all else lost & needed))
+        ]
+        for recipe in recipes:
             legs = planner.spliced(legs, steps[0], recipe, first * self._happens(0.75))
         same = 0
         while same < min(len(legs), len(old)) and legs[same] is old[same] and not steps[same + 1].ends:
@@ -134,9 +146,8 @@ class Proposer:
         """Odds [T] for the rewards, by their size. One that ends the game comes last."""
         odds, archive = np.zeros(len(self._kinds)), self._archive
         for column in ((self._kinds == Kind.REWARD) & self._has_source).nonzero()[0].tolist():
-            source = archive.shortest[column]
-            size = source.score - (source.before or source).score
-            odds[column] = size / (1 + archive.splices[column]) * (0.1 if source.step.ends else 1)
+            size, _ = self._model.rewards[self._model.table.features[column]]
+            odds[column] = size / (1 + archive.splices[column]) * (0.1 if archive.shortest[column].step.ends else 1)
         return odds
 
     def _sources(self, odds: np.ndarray, features: Features) -> list[tuple[Trajectory, int]]:

@@ -39,10 +39,9 @@ class ReplayCheck:
         self._planner = Planner(explorer.model, explorer.preconditions.blame, random)
 
     @staticmethod
-    def replays(explorer: Explorer) -> tuple[int, int]:
-        """How often a check usually plays a trajectory, and a fit's time over that with a fixed seed."""
-        is_random = explorer.config.game_seed == "random"
-        return (_ROUTES * _TRIAL_SEEDS + _SHOWN_SEEDS, 3) if is_random else (1, 1)
+    def replays(explorer: Explorer) -> int:
+        """How often a check usually plays a trajectory."""
+        return _ROUTES * _TRIAL_SEEDS + _SHOWN_SEEDS if explorer.config.game_seed == "random" else 1
 
     def run(self) -> Replays:
         """Plays the episodes. Their steps count as the explorer's."""

@@ -10,6 +10,11 @@ from abstract_play.explore.trajectories import Step
 from abstract_play.explore.world_model import Effect, WorldModel
 
 
+def names_all(command: str) -> bool:
+    """Whether a command acts on every thing at hand."""
+    return "all" in command.split()
+
+
 class Rollout:
     """Plays moves and records them. Its `features` are those of the senses, and the rewards so far."""
 
@@ -39,7 +44,7 @@ class Rollout:
         now = self.sight
         gained, lost = after.features - now.features, now.features - after.features
         if after.score > now.score:
-            gained |= {self._reward(command, after)[0]} - self._rewards
+            gained |= self._earned(command, after).keys() - self._rewards
         return Effect(after.room, after.score - now.score, after.ends, tuple(sorted(gained)), tuple(sorted(lost)))
 
     def play(self, command: str) -> Step:
@@ -52,28 +57,35 @@ class Rollout:
         self.moves += 1
         sight = senses.play(command)
         if sight.score > self.sight.score:
-            reward, marks = self._reward(command, sight)
-            self.record.rewards.setdefault(reward, (sight.score - self.sight.score, marks))
-            self._rewards |= {reward}
+            earned = self._earned(command, sight)
+            self.record.rewards = earned | self.record.rewards
+            self._rewards |= frozenset(earned)
         return self._arrive(command, sight, before)
 
-    def _reward(self, command: str, after: Sight) -> tuple[int, Features]:
-        """The feature for a step's reward, and the changes that it comes with.
+    def _earned(self, command: str, after: Sight) -> dict[int, tuple[int, Features]]:
+        """The features for a step's reward, each with its size and the changes that it comes with.
 
         One reward can be had in many wordings and places. A known one of that size that shares a change is the same.
+        A command with `all` can earn several at once.
         """
         now, size = self.sight, after.score - self.sight.score
-        own = feature(Kind.REWARD, now.room, code(f"{command} {size}"))
-        marks = {packed for packed in after.features - now.features if kind_of(packed) != Kind.VALUE}
+        marks = frozenset(packed for packed in after.features - now.features if kind_of(packed) != Kind.VALUE)
         marks -= {feature(Kind.ROOM, after.room)} if after.room in self._rooms else set()
         marks |= {-packed for packed in carried(now.features - after.features)}
+        unearned = {reward: known for reward, known in self.model.rewards.items() if reward not in self._rewards}
+        earned = {}
+        for reward in sorted(unearned, key=lambda reward: -unearned[reward][0]) if names_all(command) else ():
+            part, theirs = unearned[reward]
+            if part < size and 2 * len(marks & theirs) > len(theirs):
+                earned[reward], size, marks = unearned[reward], size - part, marks - theirs
+        own = feature(Kind.REWARD, now.room, code(f"{command} {size}"))
         shared = {
             reward: len(marks & theirs) + (reward == own)
-            for reward, (their_size, theirs) in self.model.rewards.items()
-            if their_size == size and reward not in self._rewards
+            for reward, (part, theirs) in unearned.items()
+            if part == size and reward not in earned
         }
         known = max(shared, key=shared.__getitem__, default=own)
-        return known if shared.get(known) else own, frozenset(marks)
+        return earned | {known if shared.get(known) else own: (size, marks)}
 
     def _arrive(self, command: str, sight: Sight, before: Features) -> Step:
         record, model = self.record, self.model
@@ -83,8 +95,8 @@ class Rollout:
                 if fresh := signs - model.signs - record.signs:
                     record.signs |= fresh
                     news = strength
-        if sight.room not in model.titles and not sight.ends:
-            record.titles.setdefault(sight.room, self.senses.title().strip().partition("\n")[0][:40])
+        if not (sight.ends or sight.room in model.titles or sight.room in record.titles):
+            record.titles[sight.room] = self.senses.title()[:40]
         gained, lost = (tuple(sorted(features)) for features in (self.features - before, before - self.features))
         record.steps.append(step := Step(command, sight.room, sight.score, sight.ends, gained, lost, news))
         record.halted = sight.halted

@@ -31,7 +31,7 @@ class Senses(Protocol):
         """The three texts."""
 
     def title(self) -> str:
-        """A text whose first line is the room's name."""
+        """The room's name."""
 
     def signs(self) -> tuple[Set[int], Set[int]]:
         """Codes of what the state shows besides its features: in the last reply, and in the room."""

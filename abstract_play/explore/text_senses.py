@@ -5,9 +5,10 @@ from collections.abc import Sequence, Set
 from functools import lru_cache
 from itertools import count
 
-from abstract_play.explore.features import TITLE_SHIFT, Features, Kind, code, feature, parts_of
+from abstract_play.explore.features import TITLE_SHIFT, Features, Kind, code, feature, kind_of, parts_of
 from abstract_play.explore.paper_game import PaperGame
 from abstract_play.explore.senses import Sight
+from abstract_play.games.machine.game import first_line
 from abstract_play.games.machine.grammar import WAYS
 
 _SENTENCE = re.compile(r"[^\s.!?][^.!?\n]*")
@@ -58,7 +59,7 @@ class TextSenses:
     def return_to(self, game_seed: int, commands: Sequence[str], features: Features, variables: Set[int]) -> Sight:
         """Plays the commands from the start."""
         self._shown = self._game.reset(game_seed, commands)
-        self._done = frozenset(packed for packed in features if parts_of(packed)[0] == Kind.DONE)
+        self._done = frozenset(packed for packed in features if kind_of(packed) == Kind.DONE)
         rooms = (subject for kind, subject, _ in map(parts_of, features) if kind == Kind.ROOM)
         self._room = next(rooms, room_of(self._shown.look))
         return self._sight()
@@ -72,8 +73,8 @@ class TextSenses:
         return {"text": self._shown.text, "look": self._shown.look, "inventory": self._shown.inventory}
 
     def title(self) -> str:
-        """The room's description, which begins with its name."""
-        return self._shown.look
+        """The first line of the room's description."""
+        return first_line(self._shown.look)
 
     def signs(self) -> tuple[Set[int], Set[int]]:
         """The reply's sentences. Then the room's, with the valid commands. A direction is new in each room."""
@@ -90,7 +91,7 @@ class TextSenses:
         if self._shown.ended:  # `look` now gets the game's last question.
             self._room = room
         elif room // _BEARINGS == self._room // _BEARINGS:  # In a maze or a desert, dead reckoning tells rooms apart.
-            has_moved = self.title().strip().partition("\n")[0] in self._shown.text
+            has_moved = self.title() in self._shown.text
             self._room += (room + _stride(command) * has_moved) % _BEARINGS
         if room == self._room:
             times = (feature(Kind.DONE, room, code(f"{command} {number}")) for number in count())

@@ -42,7 +42,6 @@ class JobPool:
         self._local = Shard(self.stories, actions, max_moves)
         # This checks the settings before any worker starts.
         self.rigs = [self._local.rig(number) for number in range(len(games))]
-        self.rig = self.rigs[0]
         for rig in self.rigs if require_score else ():
             episode.require_score(rig.game)
         self.settings = [EpisodeSettings(max_moves, game_seed, rig.game.default_seed) for rig in self.rigs]

@@ -10,11 +10,12 @@ from abstract_play import Config, TextGame
 from abstract_play.explore.archive import Archive
 from abstract_play.explore.explorer import Explorer
 from abstract_play.explore.feature_table import FeatureTable
-from abstract_play.explore.features import Kind, carried, feature, parts_of, rewards
+from abstract_play.explore.features import Kind, carried, feature, is_seat, parts_of, rewards
 from abstract_play.explore.lookahead import OneStepLookahead
 from abstract_play.explore.planning import Planner
 from abstract_play.explore.plans import Leg, Plan
 from abstract_play.explore.preconditions import Preconditions
+from abstract_play.explore.proposals import Proposer
 from abstract_play.explore.rollout_pool import RolloutPool
 from abstract_play.explore.trajectories import Step, Trajectory, features_after
 from abstract_play.explore.world_model import WorldModel
@@ -56,6 +57,21 @@ def test_previews_show_rewards_endings_and_things_gained():
     assert Kind.VALUE not in {parts_of(packed)[0] for packed in gained}  # The score's variable is no feature.
 
 
+def test_a_state_whose_inventory_never_ends_is_not_explored(compile_story):
+    story = compile_story(
+        """
+        Object Hall "Hall" with description "A hall.", has light;
+        Object -> "box" with name 'box', invent [; if (self in player) self.invent(); ];
+        [ Initialise; location = Hall; ];
+        """
+    )
+    senses = OneStepLookahead(GameWithSearch(Game(find_story(story)), "extended"))
+    senses.return_to(1, [], frozenset(), set())
+    assert "take box" in senses.commands()
+    senses.play("take box")
+    assert senses.commands() == ()
+
+
 def test_a_higher_score_does_not_push_out_the_trajectory_that_kept_the_lamp():
     model, start = WorldModel(), Trajectory(1, step("", 5))
     archive, room = Archive(model, 100), feature(Kind.ROOM, 5)
@@ -94,10 +110,67 @@ def test_a_reward_is_the_same_in_another_wording():
     with exploring() as explorer:
         found = []
         for script in (("north", "take lantern"), ("north", "take all")):
-            plan = Plan(0, 1, script=script, max_moves=9)
-            end = explorer.learn(None, plan, *explorer.pool.run(explorer.model, [plan]))
-            found.append(rewards(features_after(end.steps())))
+            found.append(rewards(features_after(played(explorer, *script).steps())))
     assert len(found[0]) == 1 and found[0] == found[1] == explorer.model.rewards.keys()
+
+
+HOARD = """
+    Object Hall "Hall" with description "A hall.", n_to Attic, has light;
+    Object -> chest "chest" with name 'chest', has container open static,
+        with after [; Receive: score = score + 2 + (noun == ruby); ];
+    Object -> ruby "ruby" with name 'ruby';
+    Object -> "pearl" with name 'pearl';
+    Object Attic "Attic" with description "An attic.", s_to Hall, has light;
+    Object -> "sofa" with name 'sofa', has enterable supporter static;
+    [ Initialise; location = Hall; ];
+"""
+
+
+def played(explorer, *script):
+    plan = Plan(0, 1, script=script, max_moves=len(script))
+    return explorer.learn(None, plan, *explorer.pool.run(explorer.model, [plan]))
+
+
+def test_a_command_with_all_earns_the_rewards_that_are_known_one_by_one(compile_story):
+    with exploring(compile_story(HOARD)) as explorer:
+        singly = played(explorer, "take all", "put ruby in chest", "put pearl in chest")
+        at_once = played(explorer, "take all", "put all in chest")
+    assert rewards(at_once.step.gained) == rewards(features_after(singly.steps()))
+    assert sorted(size for size, _ in explorer.model.rewards.values()) == [2, 3]
+
+
+def test_a_plan_with_all_earns_new_rewards_one_by_one(compile_story):
+    with exploring(compile_story(HOARD)) as explorer:
+        room = played(explorer).step.room
+        plan = Plan(0, 1, script=("take all",), legs=(Leg(room, "put all in chest", room),), max_moves=9)
+        (record,) = explorer.pool.run(explorer.model, [plan])
+    assert sorted(size for size, _ in record.rewards.values()) == [2, 3]
+
+
+def test_a_thing_that_a_reward_needs_is_fetched_from_where_it_was_left(compile_story):
+    with exploring(compile_story(HOARD)) as explorer:
+        found = played(explorer, "take ruby", "north", "south", "put ruby in chest")
+        leg = Planner(explorer.model, {}, explorer.random).justified(found.steps(), rewards(found.step.gained))[-1]
+        plan = Plan(0, 1, script=("take ruby", "north", "drop ruby", "south"), legs=(leg,), max_moves=20)
+        (record,) = explorer.pool.run(explorer.model, [plan])
+    assert [step.command for step in record.steps[5:]] == ["north", "take ruby", "south", "put ruby in chest"]
+
+
+def test_a_seat_counts_in_full_however_many_things_have_lain_on_it(compile_story):
+    with exploring(compile_story(HOARD)) as explorer:
+        seated = played(explorer, "take all", "north", "put ruby on sofa", "put pearl on sofa", "sit on sofa")
+    assert [explorer.model.table.weight(packed) for packed in seated.step.gained if is_seat(packed)] == [1]
+
+
+def test_a_new_route_does_not_drop_what_a_spliced_reward_needs(compile_story):
+    with exploring(compile_story(HOARD)) as explorer:
+        best = played(explorer, "take all", "drop ruby", *["north", "south"] * 9, "put pearl in chest")
+        source = played(explorer, "take ruby", "put ruby in chest")
+    proposer = Proposer(explorer.model, explorer.archive, explorer.preconditions, explorer.random)
+    for _ in range(20):
+        start, legs, _ = proposer._route(best, rewards(best.step.gained), [(source, *rewards(source.step.gained))])
+        commands = [move.command for move in (*start.steps(), *legs)]
+        assert "put ruby in chest" in commands and "drop ruby" not in commands
 
 
 def test_a_plan_keeps_what_its_goal_needs_and_takes_in_another_on_the_way():
@@ -115,8 +188,7 @@ def test_a_plan_keeps_what_its_goal_needs_and_takes_in_another_on_the_way():
 
 def test_a_leg_whose_wording_is_not_offered_is_played_in_another():
     with exploring() as explorer:
-        script = Plan(0, 1, script=("n", "get storm lantern"), max_moves=9)
-        found = explorer.learn(None, script, *explorer.pool.run(explorer.model, [script]))
+        found = played(explorer, "n", "get storm lantern")
         legs = tuple(Planner(explorer.model, {}, explorer.random).justified(found.steps(), set()))
         (record,) = explorer.pool.run(explorer.model, [Plan(0, 1, legs=legs, max_moves=9, is_strict=True)])
     assert [shown.choice for shown in record.demonstrations] == ["north", "take lantern"]

@@ -39,6 +39,9 @@ class ExtendedSearch(FastSearch):
         sandbox.watched[:] = self.screen.variables.likely * is_still | sandbox.world
         self._idle_change = tuple(sandbox.sweep(view.snapshot, ["wait"])[0, [OBJECTS, MARKS]].tolist())
 
+    def _unmarked_moves(self, view: View, tried: list[tuple[Ranked, list[int]]]) -> dict[Hashable, Ranked]:
+        return {}  # Their variables are effects here.
+
     def _label(self, change: tuple[int, int], row: list[int]) -> Hashable:
         if row[VARIABLES] and change in ((0, 0), self._idle_change):
             return _Quiet(row[VARIABLES])

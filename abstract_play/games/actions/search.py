@@ -11,7 +11,7 @@ from abstract_play.games.actions.dispatch import naming_pattern
 from abstract_play.games.actions.phrases import FILLER
 from abstract_play.games.actions.scene import Scene, Surveyor
 from abstract_play.games.actions.screen import Screened, screen_of
-from abstract_play.games.machine.game import Game, View
+from abstract_play.games.machine.game import Game, View, first_line
 from abstract_play.games.machine.grammar import COMPASS, is_typable
 from abstract_play.games.machine.layout import AT_PROMPT, GAVE_UP, TRAPPED, UNCHANGED
 from abstract_play.games.machine.probes import BANNER, CHANGES, ENDING, MARKS, OBJECTS, TOOK, VARIABLES
@@ -109,7 +109,7 @@ class FastSearch:
             if is_first and (waiting := effects[-1]):
                 idle = {self._effects(view, ["inventory"])[0][0]: "inventory"} | {waiting: "wait"}
                 idle.pop(None, None)
-            if is_first and not self.counts_variables:
+            if is_first:
                 outcomes = zip(commands, effects, rows, strict=True)
                 offers |= self._unmarked_moves(view, [(r, row) for r, e, row in outcomes if not e or e in idle])
             for ranked, effect in zip(commands, effects, strict=True):
@@ -127,7 +127,7 @@ class FastSearch:
 
     def _unmarked_moves(self, view: View, tried: list[tuple[Ranked, list[int]]]) -> dict[Hashable, Ranked]:
         """Directions that change no object, and yet lead on: a desert is one room, with the place in variables."""
-        game, title = self.game, view.look.strip().partition("\n")[0]
+        game, title = self.game, first_line(view.look)
         by_change = {row[VARIABLES]: ranked for ranked, row in reversed(tried) if ranked[1] in COMPASS}
         if len(by_change) < 2:
             return {}

@@ -23,6 +23,11 @@ from abstract_play.support.errors import UserError
 _LONGEST_TITLE = 60
 
 
+def first_line(text: str) -> str:
+    """The first line that is not blank. A room's description has its title there."""
+    return text.strip().partition("\n")[0]
+
+
 class Turn(NamedTuple):
     """Where a command has led."""
 
@@ -110,7 +115,7 @@ class Game:
         """The title of the room's description. Without one, as in the dark, the name of the room's object."""
         room = self.room(view.snapshot.ram)
         name = "" if room == self.rules.player else self.objects.short_names[room]
-        title = view.look.lstrip().partition("\n")[0].strip(" -=[]*")
+        title = first_line(view.look).strip(" -=[]*")
         is_title = view.takes_commands and 0 < len(title) <= _LONGEST_TITLE and title[-1] not in '.!?"'
         return title if is_title and not (name and title.startswith((f"{name},", f"{name} ("))) else name
 
