@@ -23,6 +23,7 @@ from abstract_play.runs.allocator import release_freed_memory
 
 _FIRST_FIT, _GROWTH = 2000, 4  # Steps before the first fit, and the factor by which they grow before each later one.
 _PAUSE = 20  # A fit also waits until the run has taken this many times its steps.
+_ROUNDS_A_CHECK = 5
 _SECONDS_TO_COMPILE, _SECONDS_A_FIT, _SECONDS_A_DEMONSTRATION = 10.0, 5.0, 0.1
 _DEMONSTRATIONS_A_MOVE = 4  # Under random emulator seeds, where replays show distinct states.
 
@@ -124,8 +125,12 @@ class GoExplore(TextAgent):
 
     def _explore(self, most_steps: int) -> None:
         run, explorer, lines = self.run, self.explorer, self.run.env_steps // self._steps_a_line
-        for episode in explorer.step(most_steps, run.signalled, self._is_late):
+        for episode in (episodes := explorer.step(most_steps, run.signalled, self._is_late)):
             run.log_episode(**episode)  # It has its own `env_steps`.
+        # Where routes have failed the check before, one that would fail must not hold the archive until the next fit.
+        is_doubted = explorer.dropped and explorer.best and explorer.best.score > explorer.playable
+        if is_doubted and episodes and explorer.rounds % _ROUNDS_A_CHECK == 0 and not self.config.protocol:
+            ReplayCheck(explorer, explorer.random, bool).run()
         run.env_steps = explorer.env_steps
         run.score_max = max(run.score_max, explorer.best.score if explorer.best else 0)
         if run.env_steps // self._steps_a_line > lines:

@@ -19,7 +19,7 @@ from abstract_play.explore.storing import restored, stored
 from abstract_play.explore.trajectories import Step, Trajectory, features_after
 from abstract_play.explore.world_model import WorldModel
 
-_SAVED = ("best", "steps", "rounds", "dropped", "planned", "inherited")
+_SAVED = ("best", "steps", "rounds", "dropped", "playable", "planned", "inherited")
 
 
 class Explorer:
@@ -33,6 +33,7 @@ class Explorer:
         self.best: Trajectory | None = None
         self.steps = dict.fromkeys(("exploring", "returning", "shortening", "rehearsing"), 0)
         self.rounds = self.dropped = 0
+        self.playable = 0  # The score of the latest replay check.
         self.planned: list[tuple[Trajectory | None, Plan]] = []  # A round that a signal has cut short keeps them.
         self.inherited: list[tuple[int, tuple[str, ...]]] = []  # An older format's trajectories, yet to be replayed.
 

@@ -131,7 +131,8 @@ class Follower:
             return hits + (leg.target != leg.room), -len(leg.gained.symmetric_difference(effect.gained))
 
         # A preview shows that the command has its effect, for a hundredth of the time that the valid commands take.
-        is_previewed = rollout.senses.can_preview and not rollout.plan.is_strict
+        must_be_offered = rollout.plan.is_strict or (leg.room, leg.command) in rollout.model.doubtful
+        is_previewed = rollout.senses.can_preview and not must_be_offered
         if is_previewed and (likeness(leg.command)[0] or leg.command == "wait"):
             return leg.command
         if is_previewed and not searches:

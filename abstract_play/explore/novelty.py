@@ -27,7 +27,7 @@ class NoveltyPolicy:
         self._follower = follower
         self._rollout, self._model, self._random = rollout, rollout.model, rollout.random
         self._known, self._greed = Familiarity(rollout), rollout.random.choice(_GREEDS)
-        self._recalled: set[tuple[int, str]] = set()  # Commands that were chosen from memory, by room.
+        self._recalled = set(rollout.model.doubtful)  # Commands that are not to be chosen from memory again, by room.
         self._target: int | None = None
         self._visited: set[int] = set()  # Rooms, since the latest discovery.
         self._is_curious = True  # Whether to survey the next state, however familiar.

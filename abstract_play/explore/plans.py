@@ -31,7 +31,7 @@ class Plan(NamedTuple):
     legs: tuple[Leg, ...] = ()
     patience: int = 0  # moves that it explores without a discovery
     max_moves: int = 0
-    dodges: bool = True  # It waits where a preview shows bad luck, which no policy could.
+    dodges: bool = True  # It may act on previews, as by waiting where one shows bad luck.
     is_strict: bool = False  # It plays only valid commands, as a policy must.
 
 

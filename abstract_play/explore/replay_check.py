@@ -14,7 +14,7 @@ from abstract_play.explore.plans import Demonstration, Leg, Plan, Record
 from abstract_play.explore.trajectories import Trajectory, features_after
 from abstract_play.games.actions.phrases import FILLER
 
-_TRAJECTORIES_TO_TRY, _DOUBT = 4, 0.05
+_TRAJECTORIES_TO_TRY, _DETOURS, _DOUBT = 4, 3, 0.05
 # With a random emulator seed: the routes to compare, the seeds for each, and the seeds that the best is shown under.
 _ROUTES, _TRIAL_SEEDS, _SHOWN_SEEDS = 8, 8, 24
 _REPAIRS, _ROBUST = 3, 0.8  # A route is repaired while its mean is below this share of the best score.
@@ -58,15 +58,32 @@ class ReplayCheck:
             assert best is not None
             if records and max(map(_score, records)) >= best.score:
                 break
-            prefixes = best.prefixes()
-            for legs in (self._planner.justified(best.steps(), set()), self._legs(best)):
-                records += self._play([(legs, best.game_seed)], is_strict=True)
-                if _score(records[-1]) >= best.score:
-                    return records[-1]
-            pairs = zip(prefixes, records[-2].steps, strict=False)
-            same = next((at for at, (old, new) in enumerate(pairs) if old.step[:3] != new[:3]), len(records[-2].steps))
-            explorer.forget(prefixes[min(max(same, 1), best.moves)])
+            tries = self._play([(self._planner.justified(best.steps(), set()), best.game_seed)], is_strict=True)
+            while _score(tries[-1]) < best.score and len(tries) <= _DETOURS:
+                # The policy learns one trajectory by heart, so here it is fair to dodge bad luck.
+                route, seed = (self._legs(best), best.game_seed), len(tries) - 1
+                tries += self._play([route], is_strict=True, dodges=seed > 0, first_seed=seed)
+            records += tries
+            if _score(tries[-1]) < best.score:
+                self._drop(best, tries)
+        explorer.playable = max(map(_score, records))
         return max(records, key=_score)
+
+    def _drop(self, trajectory: Trajectory, tries: Sequence[Record]) -> None:
+        """Forgets a trajectory from where its replay took another turn. The archive gets the replays in its place."""
+        explorer, prefixes, replayed = self._explorer, trajectory.prefixes(), tries[0].steps
+        at = 0
+        for at in range(1, len(prefixes)):
+            old, new = prefixes[at].step, replayed[at] if at < len(replayed) else None
+            if new is not None and new[:3] == old[:3]:
+                continue
+            if new is None or new.command != old.command:
+                explorer.model.doubtful.add((prefixes[at - 1].step.room, old.command))
+            if new is None or new._replace(command=old.command) != old:
+                break
+        explorer.forget(prefixes[at])
+        for record in tries:
+            explorer.learn(None, Plan(0, trajectory.game_seed), record)
 
     def _under_other_seeds(self) -> list[Record]:
         """The best trajectory had luck. Of several routes, it shows the one that does best on new seeds."""
@@ -116,11 +133,13 @@ class ReplayCheck:
         steps = trajectory.steps()
         return self._planner.justified(steps, rewards(features_after(steps)), _DOUBT)
 
-    def _play(self, routes: Sequence[tuple[Sequence[Leg], int]], is_strict: bool) -> list[Record]:
+    def _play(
+        self, routes: Sequence[tuple[Sequence[Leg], int]], is_strict: bool, dodges: bool = False, first_seed: int = 0
+    ) -> list[Record]:
         explorer = self._explorer
         plans = [
-            Plan(number, seed, legs=tuple(legs), max_moves=explorer.max_moves, dodges=False, is_strict=is_strict)
-            for number, (legs, seed) in enumerate(routes)
+            Plan(number, seed, legs=tuple(legs), max_moves=explorer.max_moves, dodges=dodges, is_strict=is_strict)
+            for number, (legs, seed) in enumerate(routes, first_seed)
         ]
         if len(records := explorer.pool.run(explorer.model, plans, self._signalled)) < len(plans):
             raise Interrupted

@@ -55,6 +55,7 @@ class WorldModel:
         self.ways: dict[int, dict[tuple[str, int], list[int]]] = {}  # room -> (command, room) -> [walked, failed]
         self.preconditions: dict[int, Features] = {}  # Of gaining a feature, or of a way.
         self.remedies: dict[tuple[int, str], str] = {}  # By room and command: what last made it possible.
+        self.doubtful: set[tuple[int, str]] = set()  # Commands that a failed replay was not offered, by room.
         self.leads: dict[int, float] = {}  # By room: the highest odds of a command that is yet to be tried there.
         self.rewards: dict[int, tuple[int, Features]] = {}  # Each one's size, and the changes that it first came with.
         self.signs: set[int] = set()  # See `Senses.signs`.

@@ -61,7 +61,7 @@ def train(settings: Settings, game: str, seed: int, folder: RunFolder, maximum: 
     command += [*_FLAGS[settings.arm], *[f"--minutes={settings.minutes}"] * bool(settings.minutes), "--no-progress"]
     with subprocess.Popen([sys.executable, "-m", "abstract_play", *command]) as process:
         while process.poll() is None:
-            if any(line.get("score_greedy") == maximum for line in folder.records("metrics.jsonl")):
+            if any(line.get("score_greedy", 0) >= maximum for line in folder.records("metrics.jsonl")):
                 process.terminate()  # It saves first.
                 return
             with suppress(subprocess.TimeoutExpired):
@@ -109,7 +109,9 @@ def report(rows: list[dict[str, Any]]) -> None:
     for name, games in (("the paper's games", PAPER_GAMES), ("held out", HELD_OUT)):
         by_game = [[row for row in rows if row["game"] == game] for game in games]
         if all(by_game):
-            shares = [[mean(scores(row)[at] / row["maximum"] for row in own) for own in by_game] for at in range(3)]
+            shares = [
+                [mean(min(1, scores(row)[at] / row["maximum"]) for row in own) for own in by_game] for at in range(3)
+            ]
             table.append([f"**Mean share, {name}**", "", *(f"{mean(column):.1%}" for column in shares), *[""] * 5])
     columns = ["Greedy", "Best found", "Last 100 in training", "The paper's", "Reached it at step", "Moves", "Steps"]
     print_table(["Game (maximum)", "Seed", *columns, "Seconds"], table)

@@ -16,6 +16,7 @@ from abstract_play.explore.planning import Planner
 from abstract_play.explore.plans import Leg, Plan
 from abstract_play.explore.preconditions import Preconditions
 from abstract_play.explore.proposals import Proposer
+from abstract_play.explore.replay_check import ReplayCheck
 from abstract_play.explore.rollout_pool import RolloutPool
 from abstract_play.explore.trajectories import Step, Trajectory, features_after
 from abstract_play.explore.world_model import WorldModel
@@ -192,6 +193,25 @@ def test_a_leg_whose_wording_is_not_offered_is_played_in_another():
         legs = tuple(Planner(explorer.model, {}, explorer.random).justified(found.steps(), set()))
         (record,) = explorer.pool.run(explorer.model, [Plan(0, 1, legs=legs, max_moves=9, is_strict=True)])
     assert [shown.choice for shown in record.demonstrations] == ["north", "take lantern"]
+
+
+def test_a_reward_by_a_command_that_is_not_offered_is_dropped_and_not_played_again(compile_story):
+    story = compile_story(
+        """
+        Object Hall "Hall" with description "A hall.", n_to Attic, has light;
+        Object Attic "Attic" with description "An attic.", s_to Hall, initial [; if (~~score) score = 2; ], has light;
+        [ Initialise; location = Hall; ];
+        """,
+        grammar="[ CheatSub; score = score + 5; ];  Verb meta 'cheat' * -> Cheat;",
+    )
+    with exploring(story) as explorer:
+        cheated = played(explorer, "north", "cheat")
+        assert explorer.best.score == 7
+        (shown,), score = ReplayCheck(explorer, explorer.random, bool).run()
+        assert ([move.choice for move in shown], score, explorer.best.score) == (["north"], 2, 2)
+        legs = Planner(explorer.model, {}, explorer.random).justified(cheated.steps(), rewards(cheated.step.gained))
+        (record,) = explorer.pool.run(explorer.model, [Plan(0, 1, legs=tuple(legs), max_moves=9)])
+    assert "cheat" not in [step.command for step in record.steps]
 
 
 RAILWAY = """
