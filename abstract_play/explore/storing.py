@@ -38,7 +38,7 @@ def stored(parts: dict[str, dict[str, Any]]) -> dict[str, Any]:
         if isinstance(value, Cell):
             return ["Cell", plain(value.trajectory), value.merit, value.picks]
         if isinstance(value, set | frozenset):
-            return [type(value).__name__, *sorted(value)]
+            return [type(value).__name__, *map(plain, sorted(value))]
         return [type(value).__name__, *map(plain, value.items() if isinstance(value, dict) else value)]
 
     def array(value: np.ndarray) -> Any:

@@ -210,6 +210,8 @@ def test_a_reward_by_a_command_that_is_not_offered_is_dropped_and_not_played_aga
         (shown,), score = ReplayCheck(explorer, explorer.random, bool).run()
         assert ([move.choice for move in shown], score, explorer.best.score) == (["north"], 2, 2)
         legs = Planner(explorer.model, {}, explorer.random).justified(cheated.steps(), rewards(cheated.step.gained))
+        saved = json.dumps(explorer.state_dict()["model"]["doubtful"])
+        explorer.load_state_dict(explorer.state_dict() | {"model": {"doubtful": json.loads(saved)}})
         (record,) = explorer.pool.run(explorer.model, [Plan(0, 1, legs=tuple(legs), max_moves=9)])
     assert "cheat" not in [step.command for step in record.steps]
 
