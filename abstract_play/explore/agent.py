@@ -148,7 +148,9 @@ class GoExplore(TextAgent):
             return True
         before, logged = self.state_dict(), (run.updates, list(run.unlogged))
         with suppress(Interrupted):
-            self.cloning.fit(run.should_stop, run.signalled, run.log_update)
+            # Only a signal stops the first fit, as the run would otherwise end without a policy.
+            should_stop = run.signalled if self.score_greedy is None else run.should_stop
+            self.cloning.fit(should_stop, run.signalled, run.log_update)
         if run.signalled():
             self.load_state_dict(before)
             run.updates, run.unlogged = logged
