@@ -90,7 +90,9 @@ class GoExplore(TextAgent):
             run.deadline = 0  # There is no time to clone anything more that it might find.
         elif run.env_steps < budget:
             self._explore(steps_left if steps_left > 0 else budget - run.env_steps)
-            if run.env_steps >= budget and not run.should_stop():
+            # A slow rollout can end after the deadline.
+            is_last_chance = self.score_greedy is None if run.should_stop() else run.env_steps >= budget
+            if is_last_chance and not run.signalled():
                 self._fit()
 
     def state_dict(self) -> dict[str, Any]:

@@ -109,6 +109,18 @@ def test_a_run_that_crashed_resumes_to_the_same_episodes(finished, tmp_path, mon
     assert lines(tmp_path, "metrics") == lines(finished, "metrics")
 
 
+def test_a_run_whose_first_round_outlasts_its_minutes_still_has_a_policy(tmp_path, monkeypatch):
+    explore = GoExplore._explore
+
+    def slowly(agent, most_steps):
+        explore(agent, most_steps)
+        agent.run.deadline = 0
+
+    monkeypatch.setattr(GoExplore, "_explore", slowly)
+    summary = train(replace(QUICK, out=tmp_path))
+    assert summary["episodes"] == 8 and evaluate(tmp_path, episodes=1)["mean"] == summary["score_max"] > 0
+
+
 def test_a_transcript_and_a_report_with_a_map(finished, tmp_path, capsys):
     main(["evaluate", str(finished), "--episodes", "1", "--transcript", str(tmp_path / "play.txt")])
     assert "trained with state restore" in capsys.readouterr().out
