@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from sys import maxsize
 from typing import Any, Self
 
 import jax
@@ -26,6 +27,7 @@ from abstract_play.runs.run import Run
 from abstract_play.support.errors import UserError
 
 _TRACED_DISPATCHES = range(15, 25)  # Of this call, so after the replay has filled and the programs have compiled.
+_TEST_EPSILON = 0.1
 
 
 class TextAgent(Agent):
@@ -173,8 +175,8 @@ class QLearner(TextAgent):
         if self is self._leader:
             is_finished = self.run.env_steps >= (self.config.steps or 0)
             self._final_scores: list[Any] = self._evaluate() if is_finished else [None] * len(self._cohort)
-        self._log(self._leader._final_scores[self._index])
-        return self.actor.statistics() | super().summary()
+        figures = self._log(self._leader._final_scores[self._index])
+        return self.actor.statistics() | super().summary() | {"score_test": figures.get("score_test")}
 
     def close(self) -> None:
         """Ends the trace and the games' workers."""
@@ -188,21 +190,31 @@ class QLearner(TextAgent):
                     agent.run.log_update(dict(zip(self.model.metric_names, metrics, strict=True)))
 
     def _evaluate(self) -> list[Any]:
+        """For each seed, the scores of a greedy episode and of the paper's test, in each game."""
+        config, skills = self.config, self.actor.skills
         stores = [agent.actor.memory.store for agent in self._cohort]
-        policy, scores = Policy(self.learner, stores, self.config.num_envs, self.actor.skills), []
-        for game in self.config.games:
-            episodes = policy.play([TextGame(game, **self.config.rules()) for _ in stores], seed=0)
-            scores.append([episode["score"] for episode in episodes])
-        return list(zip(*scores, strict=True))
+        greedy, tested = (
+            Policy(self.learner, stores, config.num_envs, prior) for prior in (skills, skills._replace(steps=maxsize))
+        )
+        found = [{"score_greedy": list[int](), "score_test": list[int]()} for _ in stores]
+        for name in config.games:
+            games = [TextGame(name, **config.rules()) for _ in stores]
+            played = greedy.play(games, seed=0), tested.play(games, self._updates, _TEST_EPSILON)
+            for own, *episodes in zip(found, *played, strict=True):
+                for scores, episode in zip(own.values(), episodes, strict=True):
+                    scores.append(episode["score"])
+        return found
 
-    def _log(self, greedy: Sequence[int] | None) -> None:
-        """`greedy` has the score of an episode of each game."""
+    def _log(self, evaluation: dict[str, list[int]] | None) -> dict[str, Any]:
+        """Returns the figures of the line. `evaluation` is a seed's part of `_evaluate`."""
         figures = self.actor.statistics()
         if self.config.acting == "epsilon":
             figures["epsilon"] = epsilon(self.config, self.run.env_steps)
-        if greedy is not None:
-            figures["score_greedy"] = self.score_greedy = sum(greedy) / len(greedy) if self.run.games else greedy[0]
-            for scores, score in zip(self.run.games.values(), greedy, strict=False):
-                scores["score_greedy"] = score
+        for metric, by_game in (evaluation or {}).items():
+            figures[metric] = sum(by_game) / len(by_game) if self.run.games else by_game[0]
+            for scores, score in zip(self.run.games.values(), by_game, strict=False):
+                scores[metric] = score
+        self.score_greedy = figures.get("score_greedy", self.score_greedy)
         if self.run.unlogged:
             self.run.log_metrics(**figures)
+        return figures

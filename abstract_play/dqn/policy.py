@@ -50,16 +50,18 @@ class Policy:
         values = self.learner.q_values(self.memories, situations)()
         return [rows[0, : len(info["valid_actions"])] for rows, (_, info) in zip(values, views, strict=True)]
 
-    def play(self, games: Sequence[TextGame], seed: int) -> list[dict[str, Any]]:
-        """Plays one episode of each game, always taking the command with the highest value."""
+    def play(self, games: Sequence[TextGame], seed: int, epsilon: float = 0) -> list[dict[str, Any]]:
+        """Plays one episode of each game. It takes the best command, or with probability `epsilon` any."""
         self.reset(seed)
+        dice = [np.random.default_rng([seed, 1]) for _ in games]  # A seed's episode does not depend on the others.
         views = [game.reset(seed=seed) for game in games]
         commands: list[list[str]] = [[] for _ in games]
         playing = {index for index, (_, info) in enumerate(views) if info["valid_actions"]}
         while playing:
             for index, values in enumerate(self.values(views)):
                 if index in playing:
-                    commands[index].append(views[index][1]["valid_actions"][values.argmax()])
+                    choice = dice[index].integers(len(values)) if dice[index].random() < epsilon else values.argmax()
+                    commands[index].append(views[index][1]["valid_actions"][choice])
                     observation, _, terminated, truncated, info = games[index].step(commands[index][-1])
                     views[index] = observation, info
                     if terminated or truncated or len(commands[index]) >= self.move_limit:

@@ -92,7 +92,7 @@ class QSettings(NetworkSettings):
     updates_per_dispatch: int = 1
     """Take this many steps with the same weights, then as many updates, which an accelerator gets in one call."""
     evaluate_every: int = 1000
-    """Updates between greedy evaluations."""
+    """Updates between evaluations: a greedy episode, and the paper's test."""
     init_from: Any = None
     """A run folder whose weights and vocabulary a new run starts from."""
     trace: bool = False

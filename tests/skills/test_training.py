@@ -13,7 +13,7 @@ import jericho
 import numpy as np
 import pytest
 
-from abstract_play import Config, UserError, evaluate, profile_losses, train
+from abstract_play import Config, TextGame, UserError, evaluate, load_policy, profile_losses, report, runs_table, train
 from abstract_play.dqn import actor
 from abstract_play.games.catalogue import find_story
 from abstract_play.profiling import angle
@@ -72,6 +72,30 @@ def test_a_run_folder_holds_what_is_documented_and_names_no_outside_path(finishe
     assert [line["updates"] for line in metrics if "score_greedy" in line] == [25, 50, 56]
     assert metrics[0].keys() >= {"texts_cut", "halted_episodes", *SkillAgent.model_for(QUICK.resolved()).metric_names}
     assert "/" not in (finished / "config.json").read_text() + (finished / "summary.json").read_text()
+
+
+def test_a_report_has_the_final_and_the_best_test(finished):
+    tests = {line["updates"]: line["score_test"] for line in lines(finished, "metrics") if "score_test" in line}
+    assert [*tests] == [25, 50, 56]
+    (row,) = runs_table(finished).itertuples()
+    assert (row.score_test, row.score_best_test) == (tests[56], max(tests.values()))
+    assert "| The paper's | Final test | Best test |" in report(finished)
+
+
+def test_an_episode_takes_any_command_with_probability_epsilon(finished, monkeypatch):
+    policy, env, best = load_policy(finished), TextGame(max_moves=None), []
+    values = policy.values
+
+    def noting(views):
+        (found,) = values(views)
+        best.append((views[0][1]["valid_actions"][found.argmax()], len(found)))
+        return [found]
+
+    monkeypatch.setattr(policy, "values", noting)
+    policy.move_limit = 20
+    played = [command for seed in range(30) for command in policy.play([env], seed, 0.5)[0]["commands"]]
+    strays = sum(command != wanted for command, (wanted, _) in zip(played, best, strict=True))
+    assert strays == pytest.approx(sum(0.5 * (1 - 1 / count) for _, count in best), rel=0.3)
 
 
 def test_a_resumed_run_equals_an_uninterrupted_one(finished, tmp_path):
