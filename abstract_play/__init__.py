@@ -22,6 +22,7 @@ _HOMES = {
     "load_policy": "evaluation",
     "profile_losses": "profiling",
     "report": "studies.report",
+    "runs_table": "studies.frames",
     "sweep": "studies.sweep",
     "train": "runs.training",
 }

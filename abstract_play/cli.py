@@ -139,11 +139,13 @@ class _Report:
     """The folder for Markdown, LaTeX, CSV, plots and results.jsonl. An earlier report there is replaced."""
     paper: tuple[str, ...] = ()
     """Add these of the paper's experiments, with every cell: table2, table3, table4, table5 or figure3."""
+    names: dict[str, str] = field(default_factory=dict)
+    """Labels for legends and columns, each after its variant, as in: "paper skills=none" "No skills"."""
 
     def run(self) -> None:
         from abstract_play.studies.report import report
 
-        print(printable(report(self.runs, self.out, self.paper)))
+        print(printable(report(self.runs, self.out, self.paper, self.names)))
         say(f"Wrote {self.out / 'report.md'}, with LaTeX, CSV and plots beside it.")
 
 

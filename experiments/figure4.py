@@ -7,6 +7,7 @@ from sklearn.manifold import TSNE
 
 from abstract_play.runs.folder import RunFolder
 from abstract_play.skills.inspection import representations
+from abstract_play.studies.figures import save
 from abstract_play.studies.paper import Arm
 from abstract_play.studies.sweep import Outcome
 
@@ -21,11 +22,11 @@ def draw(settings: Settings, outcome: Outcome) -> None:
         colours, figure = vectors["skill"].argmax(axis=1), Figure(figsize=(11, 4.2), layout="constrained")
         for panel, (name, title) in zip(figure.subplots(1, 3), TITLES.items(), strict=True):
             points = TSNE(perplexity=min(30, len(colours) / 4), random_state=0).fit_transform(vectors[name])
-            panel.scatter(*np.transpose(points), c=colours, cmap="tab10", vmin=0, vmax=10, s=8)
+            panel.scatter(*np.transpose(points), c=colours, cmap="okabe_ito", vmin=0, vmax=8, s=8)
             panel.set(title=title, xticks=[], yticks=[])
         heading = f"{run['game']}, seed {run['seed']}, {run['env_steps']:,} steps. Colour: largest component of z"
         figure.suptitle(heading, parse_math=False)
-        figure.savefig(path := out / f"{run['game']}-seed{run['seed']}.png", dpi=110)
+        save(figure, path := out / f"{run['game']}-seed{run['seed']}.png")
         print(path)
 
 

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from abstract_play.studies.figures import save
 from abstract_play.studies.statistics import Interval, bootstrap
 
 POINTS, RECENT = 50, 10  # Parts of a run, and how many of them make the recent success rate.
@@ -142,7 +143,7 @@ def report(record: Path, /) -> None:
     """Prints the tables, and draws the figure beside `record`."""
     study = Study(json.loads(record.read_text()))
     print(*map(study.table, MEASURES), study.differences(), study.claims(), sep="\n\n")
-    study.figure().savefig(record.with_suffix(".png"), dpi=100)
+    save(study.figure(), record.with_suffix(".png"))
 
 
 if __name__ == "__main__":

@@ -179,9 +179,9 @@ class WorldModel:
         ]
 
     def room_map(self) -> dict[str, Any]:
-        """The contents of map.json: the rooms, and the command that was walked most from each to another."""
+        """The contents of map.json: the rooms, and from each to another the direction or command most walked."""
         walked = [(times, room, to, way) for room, ways in self.ways.items() for (way, to), (times, _) in ways.items()]
-        ways = {(room, to): way for _, room, to, way in sorted(walked)}
+        ways = {(room, to): way for _, room, to, way in sorted(walked, key=lambda entry: (entry[3] in WAYS, entry))}
         return {"rooms": list(self.titles.items()), "ways": [[*ends, way] for ends, way in ways.items()]}
 
     def is_goal(self, packed: int) -> bool:

@@ -13,6 +13,7 @@ from abstract_play.studies import results
 from abstract_play.studies.results import CURVE_POINTS, UNUSABLE, Result, curve_point
 from abstract_play.support.errors import UserError, cause_of, one_line
 
+Paths = str | os.PathLike[str]
 _SUMMARY = ("env_steps", "seconds", "episodes", "score_last100", "score_max", "score_greedy", "device")
 
 
@@ -46,8 +47,10 @@ class _OneGame(RunFolder):
         return record | scores | {"score_max": scores["score_max"] or 0}
 
 
-def collect(paths: Iterable[str | os.PathLike[str]]) -> _Collected:
+def collect(runs: Paths | Iterable[Paths]) -> _Collected:
     """Reads the results in run folders, in folders above them and in results.jsonl files."""
+    if not (paths := [runs] if isinstance(runs, str | os.PathLike) else list(runs)):
+        raise UserError("Name at least one run folder.")
     found: list[tuple[Result, Path]] = []
     notes: dict[Path, str] = {}
     visited: set[Path] = set()
@@ -157,7 +160,9 @@ def _result_of(folder: RunFolder) -> Result | None:
             # A path of this machine is of no use elsewhere.
             {name: value for name, value in settings.items() if name not in ("frames", "task")},
             description["versions"],
-            {name: summary.get(name) for name in _SUMMARY} | ({"state": state} if state else {}),
+            {name: summary.get(name) for name in _SUMMARY}
+            | _tests([*lines, summary])
+            | ({"state": state} if state else {}),
             [points[index] for index in kept],
             given=None if agent in ("skills", "hints") else description["variant"],
         )
@@ -166,6 +171,12 @@ def _result_of(folder: RunFolder) -> Result | None:
         raise
     except UNUSABLE:
         raise UserError("it is damaged: its summary, settings and metrics do not fit.") from None
+
+
+def _tests(records: Iterable[dict[str, Any]]) -> dict[str, float]:
+    """The last and the best test episode's scores, if these lines of metrics have any."""
+    scores = [record["score_test"] for record in records if record.get("score_test") is not None]
+    return {"score_test": scores[-1], "score_best_test": max(scores)} if scores else {}
 
 
 def _summary_from_logs(folder: RunFolder, steps: int) -> dict[str, Any]:
@@ -182,6 +193,6 @@ def _summary_from_logs(folder: RunFolder, steps: int) -> dict[str, Any]:
             "score_last100": sum(scores[-100:]) / len(scores[-100:]) if scores else None,
             "score_max": max([*scores, *(line["score_max"] for line in lines)], default=None),
             "score_greedy": next((line["score_greedy"] for line in reversed(lines) if "score_greedy" in line), None),
-        }
+        } | _tests(lines)
     except UNUSABLE:
         raise UserError(f"The logs in {folder.path} are damaged.") from None

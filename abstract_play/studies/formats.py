@@ -8,10 +8,25 @@ from typing import NamedTuple
 
 from abstract_play.support.printing import printable
 
-Cell = str | float | None
+
+class Spread(NamedTuple):
+    """A mean over seeds."""
+
+    mean: float
+    deviation: float | None = None
+    is_best: bool = False
+
+
+Cell = str | float | Spread | None
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
-_LATEX |= {letter: "\\" + letter for letter in "&%$#_{}"}
+_LATEX |= {letter: "\\" + letter for letter in "&%$#_{}"} | {"±": r"$\pm$"}
+# \documentclass is \@notprerr once a document has begun.
+_PREAMBLE = r"""% Compile this file, or \input it in a document that uses booktabs and graphicx.
+\expandafter\ifx\csname @notprerr\endcsname\documentclass\def\afterthetables{}\else
+\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx}
+\def\afterthetables{\end{document}}\begin{document}\fi
+"""
 
 
 class Table(NamedTuple):
@@ -21,6 +36,7 @@ class Table(NamedTuple):
     note: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+    footer: Sequence[Sequence[Cell]] = ()  # Rows that sum up the others.
 
 
 def shown(cell: Cell) -> str:
@@ -29,6 +45,9 @@ def shown(cell: Cell) -> str:
         return ""
     if isinstance(cell, str):
         return printable(cell).replace("\n", " ")
+    if isinstance(cell, Spread):
+        digits = 2 if abs(cell.mean) < 1 else 1
+        return " ± ".join(f"{value:z.{digits}f}" for value in cell[:2] if value is not None)
     return f"{cell:,}" if isinstance(cell, int) else f"{round(cell, 3 if abs(cell) < 1 else 2) + 0.0:g}"
 
 
@@ -36,27 +55,38 @@ def markdown(table: Table) -> str:
     """The table as a section of Markdown."""
 
     def plain(cell: Cell) -> str:
-        return re.sub(r"[\\|`*<>&\[\]~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", shown(cell))
+        text = re.sub(r"[\\|`*<>&\[\]~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", shown(cell))
+        return f"**{text}**" if isinstance(cell, Spread) and cell.is_best else text
 
-    lines = [[*map(plain, table.header)], ["---"] * len(table.header), *([*map(plain, row)] for row in table.rows)]
-    body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    header, *rows = ([*map(plain, row)] for row in (table.header, *table.rows, *table.footer))
+    body = "".join(f"| {' | '.join(line)} |\n" for line in (header, ["---"] * len(header), *rows))
     return f"## {plain(table.title)}\n\n{plain(table.note)}\n\n{body}"
 
 
-def latex(table: Table) -> str:
-    """The table as a LaTeX float."""
+def latex(*tables: Table) -> str:
+    """The tables as floats, in a file that compiles alone and within a paper."""
+    return "\n".join([_PREAMBLE, *map(_float, tables), "\\afterthetables\n"])
 
+
+def _float(table: Table) -> str:
     def plain(cell: Cell) -> str:
-        return shown(cell).translate(str.maketrans(_LATEX))
+        # pdflatex stops at most letters beyond Latin-1.
+        text = re.sub(r"[^\0-\xff]", lambda letter: f"(U+{ord(letter[0]):04X})", shown(cell))
+        text = text.translate(str.maketrans(_LATEX))
+        return rf"\textbf{{{text}}}" if isinstance(cell, Spread) and cell.is_best else text
 
-    header, *rows = (" & ".join(map(plain, row)) + r" \\" for row in (table.header, *table.rows))
+    def lines(rows: Sequence[Sequence[Cell]]) -> list[str]:
+        return [" & ".join(map(plain, row)) + r" \\" for row in rows]
+
     return "\n".join(
         [
-            r"\begin{table}\centering\small",
-            rf"\caption{{{plain(table.title)}. {plain(table.note)}}}",
+            r"\begin{table}[htbp]\centering\small",
+            rf"\caption{{{plain(table.title)}. {plain(table.note)}}}\smallskip",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
-            *(r"\hline", header, r"\hline", *rows, r"\hline"),
-            "\\end{tabular}\n\\end{table}\n",
+            *(r"\toprule", *lines([table.header]), r"\midrule", *lines(table.rows)),
+            *([r"\midrule", *lines(table.footer)] if table.footer else []),
+            "\\bottomrule\n\\end{tabular}}\n\\end{table}\n",
         ]
     )
 

@@ -2,11 +2,15 @@
 
 import os
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import count, product
 
+import numpy as np
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from abstract_play.games.machine.grammar import WAYS
 from abstract_play.runs.folder import RunFolder
 from abstract_play.studies.formats import shown
 from abstract_play.support.errors import UserError
@@ -20,7 +24,7 @@ _COMPASS = {
     if north or east
 }
 _SLANTS = {"up": (1, 1), "down": (-1, -1)}
-_MOST_ROOMS = 1000
+_MOST_ROOMS, _LONGEST_LINE = 1000, 3
 
 
 def room_maps(runs: Iterable[str | os.PathLike[str]]) -> Iterator[Figure]:
@@ -51,22 +55,40 @@ def lay_out(rooms: Sequence[int], ways: Sequence[Way]) -> dict[int, Place]:
     return places
 
 
+def is_clear(start: Place, end: Place, taken: Container[Place]) -> bool:
+    """Whether a line between two places is short, and passes no other room, which it would seem to join."""
+    if max(np.abs(np.subtract(start, end))) > _LONGEST_LINE:
+        return False
+    points = np.linspace(start, end, 60)
+    crossed = {*map(tuple, points.round()[np.abs(points - points.round()).max(axis=1) < 0.45].astype(int).tolist())}
+    return not any(place in taken for place in crossed - {start, end})
+
+
 def draw_map(title: str, titles: dict[int, str], ways: Sequence[Way]) -> Figure:
-    """Draws rooms, by their numbers and titles, and the ways between them."""
-    places = lay_out(list(titles), ways)
+    """Draws rooms, by their numbers and titles, and the passages that were walked between them.
+
+    Only a direction counts: lighting a lamp also changes what the room seems to be.
+    """
+    places, numbers = lay_out(list(titles), ways), {room: number for number, room in enumerate(titles, start=1)}
     xs, ys = zip(*(places.values() or [(0, 0)]), strict=True)
-    size = 1.1 * (max(xs) - min(xs) + 1), 0.7 * (max(ys) - min(ys) + 1) + 0.6
-    figure = Figure(figsize=(min(max(size[0], 6), 60), min(size[1], 60)), layout="constrained")
+    size = 1.2 * (max(xs) - min(xs) + 1), 0.8 * (max(ys) - min(ys) + 1) + 0.6
+    figure = Figure(figsize=(min(max(size[0], 7), 60), min(size[1], 60)), layout="constrained")
     axes = figure.add_subplot(xlim=(min(xs) - 0.6, max(xs) + 0.6), ylim=(min(ys) - 0.6, max(ys) + 0.6))
+    taken, far, lines = set(places.values()), defaultdict[int, list[int]](list), []
     for origin, target, way in ways:
-        if origin in places and target in places:
-            style = "-" if way in _COMPASS else ":"
-            axes.plot(*zip(places[origin], places[target], strict=True), style, color="0.6", linewidth=0.8)
-    for number, (room, place) in enumerate(places.items()):
-        box = {"boxstyle": "round", "facecolor": "white" if number else "gold", "edgecolor": "0.3"}
-        label = textwrap.fill(shown(titles[room]), 14, max_lines=3, placeholder="…")
+        if way in WAYS and origin in places and target in places:
+            if is_clear(places[origin], places[target], taken):
+                lines.append((places[origin], places[target]))
+            else:
+                far[origin].append(numbers[target])
+    axes.add_collection(LineCollection(lines, colors="0.5", linewidths=0.8), autolim=False)
+    for room, place in places.items():
+        box = {"boxstyle": "round", "facecolor": "white" if numbers[room] > 1 else "gold", "edgecolor": "0.3"}
+        label = textwrap.fill(f"{numbers[room]} {shown(titles[room])}", 16, max_lines=2, placeholder="…")
+        if room in far:
+            label += "\n" + textwrap.shorten(f"→ {' '.join(map(str, sorted(far[room])))}", 16, placeholder="…")
         axes.text(*place, label, ha="center", va="center", fontsize=7, bbox=box, parse_math=False)
-    legend = "The start is gold. Solid lines are compass moves, dotted lines other commands."
+    legend = "The start is gold. Lines are passages that were walked, and → names rooms that are too far for a line."
     axes.set_title(f"{shown(title)}: {len(places)} rooms\n{legend}", fontsize="small", parse_math=False)
     axes.set_axis_off()
     return figure

@@ -24,6 +24,7 @@ _TABLE_2 = {
     "zork3": (1, 7),
 }
 MAXIMA = {game: maximum for game, (_, maximum) in _TABLE_2.items()}
+WHOLE_AGENT = "paper"  # Its variant.
 _ABLATED = ("zork1", "spellbrkr", "inhumane")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,22 @@ _BUILT_IN: dict[str, Any] = {"skills": Config, "hints": hints.Config}
 # Scores under different values of these do not compare, so they never share a table.
 _PROTOCOL = {"text": ("actions", "max_moves", "game_seed", "restore"), "hints": ("max_moves", "reading")}
 _NOT_A_VARIANT = ("evaluate_every", "log_every", "ssi_seed")
+
+
+class Metric(NamedTuple):
+    """A kind of score."""
+
+    name: str
+    meaning: str
+
+
+_TEST = "test episode, which has one skill throughout and a random command one time in ten"
+METRICS = {
+    "score_last100": Metric("Training mean", "The score is the mean of the last 100 training episodes"),
+    "score_greedy": Metric("Greedy", "The score is that of the last greedy episode"),
+    "score_test": Metric("Final test", f"The score is that of the last {_TEST}"),
+    "score_best_test": Metric("Best test", f"The score is that of the run's best {_TEST}"),
+}
 
 
 def name_of(variant: Mapping[str, Any], without: Collection[str] = (), separator: str = " ") -> str:
@@ -169,7 +185,7 @@ def checked(result: Result) -> Result:
         *np.array(result.curve, float)[:, [0, 1, 2]].flat,
     ]
     for summary in (result.summary, *result.earlier):
-        optional = summary["score_last100"], summary["seconds"], summary["score_max"], summary.get("score_greedy")
+        optional = summary["score_last100"], summary["seconds"], summary["score_max"], *map(summary.get, METRICS)
         numbers += [summary["env_steps"] + 0.0, *(value + 0.0 for value in optional if value is not None)]
     if not np.isfinite(numbers).all():
         raise ValueError

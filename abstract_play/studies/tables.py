@@ -11,10 +11,11 @@ from abstract_play.games.catalogue import SUITE
 from abstract_play.games.settings import PAPER_STEPS
 from abstract_play.studies.formats import Cell, Table
 from abstract_play.studies.paper import MAXIMA, Experiment, paper_score
-from abstract_play.studies.results import Result, common_steps
+from abstract_play.studies.results import METRICS, Result, common_steps
 from abstract_play.studies.statistics import Interval, bootstrap, interquartile_mean
 
-_METRIC = "The score is the mean of the last 100 training episodes. Intervals are 95% bootstrap intervals over seeds"
+_INTERVALS = "Intervals are 95% bootstrap intervals over seeds"
+_TESTS = ("score_test", "score_best_test")
 
 
 class Comparison(NamedTuple):
@@ -27,6 +28,27 @@ class Comparison(NamedTuple):
     def results(self) -> list[Result]:
         """Every run in it."""
         return [result for seeds in self.cells.values() for result in seeds]
+
+    @property
+    def games(self) -> list[str]:
+        """Those with a run."""
+        return list(dict.fromkeys(game for game, _ in self.cells))
+
+    @property
+    def variants(self) -> list[str]:
+        """Those with a run."""
+        return sorted({variant for _, variant in self.cells})
+
+    def quoted(self, game: str, variant: str) -> float | None:
+        """The paper's score for a cell, if these runs kept to its rules."""
+        rules = self.protocol
+        is_alike = rules.get("actions") in ("fast", "jericho") and rules["max_moves"] == 100 and not rules["restore"]
+        return paper_score(game, variant) if is_alike else None
+
+    def quoted_share(self, games: Sequence[str], variant: str) -> float | None:
+        """The paper's mean percentage of the maximum, if it has a score for each of these games."""
+        shares = [100 * score / MAXIMA[game] for game in games if (score := self.quoted(game, variant)) is not None]
+        return float(np.mean(shares)) if len(shares) == len(games) else None
 
     @property
     def is_cut(self) -> bool:
@@ -52,7 +74,12 @@ class Comparison(NamedTuple):
     @property
     def note(self) -> str:
         """The metric and the handicaps, for a caption."""
-        note = f"{_METRIC}."
+        return f"{METRICS['score_last100'].meaning}. {_INTERVALS}.{self.caveats}"
+
+    @property
+    def caveats(self) -> str:
+        """The end of a caption: the handicaps, and where the runs fall short."""
+        note = ""
         if self.is_cut:
             note += " Some runs are unfinished, so all are shown at the steps that all have reached."
         if any(result.summary.get("interpolated") for result in self.results):
@@ -89,20 +116,21 @@ def compare(results: Iterable[Result]) -> list[Comparison]:
 
 def scores(comparison: Comparison) -> Table:
     """A row for each game and variant."""
-    rows = []
+    rows, tests = [], _tests_in(comparison)
     for (game, variant), seeds in comparison.cells.items():
-        best, greedy, seconds = (_column(seeds, name) for name in ("score_max", "score_greedy", "seconds"))
+        best, seconds = _column(seeds, "score_max"), _mean(seeds, "seconds")
         rows.append(
             [
                 *(game, variant, len(seeds), *_cells(bootstrap([_column(seeds)]))),
                 None if None in best else float(np.max(best)),
-                None if None in greedy else float(np.mean(greedy)),
-                None if None in seconds else round(np.mean(seconds)),
-                paper_score(game, variant),
+                _mean(seeds, "score_greedy"),
+                None if seconds is None else round(seconds),
+                comparison.quoted(game, variant),
+                *(_mean(seeds, test) for test in tests),
             ]
         )
     header = ["Game", "Variant", "Seeds", "Score", "Low", "High", "Best seen", "Greedy", "Seconds", "The paper's"]
-    return Table(f"Scores: {comparison.description}", comparison.note, header, rows)
+    return Table(f"Scores: {comparison.description}", comparison.note, [*header, *tests.values()], rows)
 
 
 def unfinished(results: Iterable[Result]) -> Iterator[Table]:
@@ -139,11 +167,8 @@ def aggregates(comparison: Comparison) -> Iterator[Table]:
     rows = []
     for variant in variants:
         shares = [100 * np.array(_column(comparison.cells[game, variant])) / MAXIMA[game] for game in games]
-        theirs = [100 * score / MAXIMA[game] for game in games if (score := paper_score(game, variant)) is not None]
         ours = *_cells(bootstrap(shares)), *_cells(interquartile_mean(shares))
-        rows.append(
-            [variant, min(map(len, shares)), *ours, float(np.mean(theirs)) if len(theirs) == len(games) else None]
-        )
+        rows.append([variant, min(map(len, shares)), *ours, comparison.quoted_share(games, variant)])
     header = ["Variant", "Fewest seeds", "Mean", "Low", "High", "IQM", "IQM low", "IQM high", "The paper's mean"]
     note = f"{comparison.note} IQM is the interquartile mean. Seeds are resampled within each of {', '.join(games)}."
     yield Table(f"Percent of the maximum score: {comparison.description}", note, header, rows)
@@ -158,18 +183,28 @@ def bearing_on(experiment: Experiment, comparisons: Sequence[Comparison]) -> lis
 
 def beside_the_paper(comparison: Comparison, experiment: Experiment) -> Table:
     """Every cell of one of the paper's experiments, with our score and the paper's."""
-    rows = []
+    rows, tests = [], _tests_in(comparison)
     for index, game in enumerate(experiment.games):
         for arm in experiment.arms:
             seeds = comparison.cells.get((game, arm.variant), [])
             ours = _cells(bootstrap([_column(seeds)])) if seeds else ["not run", None, None]
-            rows.append([game, arm.label, len(seeds), *ours, arm.scores[index] if arm.scores else None])
-    header = ["Game", "Variant", "Seeds", "Ours", "Low", "High", "The paper's"]
+            theirs = arm.scores[index] if arm.scores else None
+            rows.append([game, arm.label, len(seeds), *ours, theirs, *(_mean(seeds, test) for test in tests)])
+    header = ["Game", "Variant", "Seeds", "Ours", "Low", "High", "The paper's", *tests.values()]
     return Table(f"{experiment.title} ({comparison.description})", comparison.note, header, rows)
 
 
 def _column(seeds: Sequence[Result], name: str = "score_last100") -> list[float]:
     return [seed.summary.get(name) for seed in seeds]  # type: ignore[misc]
+
+
+def _mean(seeds: Sequence[Result], name: str) -> float | None:
+    return None if not seeds or None in (column := _column(seeds, name)) else float(np.mean(column))
+
+
+def _tests_in(comparison: Comparison) -> dict[str, str]:
+    """The keys and names of the test scores, if a run has them."""
+    return {key: METRICS[key].name for key in _TESTS if any(key in result.summary for result in comparison.results)}
 
 
 def _cells(interval: Interval) -> list[Cell]:
