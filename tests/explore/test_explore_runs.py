@@ -118,7 +118,7 @@ def test_a_run_whose_first_round_outlasts_its_minutes_still_has_a_policy(tmp_pat
 
     monkeypatch.setattr(GoExplore, "_explore", slowly)
     summary = train(replace(QUICK, out=tmp_path))
-    assert summary["episodes"] == 8 and evaluate(tmp_path, episodes=1)["mean"] == summary["score_max"] > 0
+    assert summary["env_steps"] < 2000 and evaluate(tmp_path, episodes=1)["mean"] == summary["score_max"] > 0
 
 
 def test_a_transcript_and_a_report_with_a_map(finished, tmp_path, capsys):
