@@ -196,13 +196,16 @@ class QLearner(TextAgent):
         greedy, tested = (
             Policy(self.learner, stores, config.num_envs, prior) for prior in (skills, skills._replace(steps=maxsize))
         )
-        found = [{"score_greedy": list[int](), "score_test": list[int]()} for _ in stores]
+        found: list[dict[str, list[int]]] = [{} for _ in stores]
         for name in config.games:
             games = [TextGame(name, **config.rules()) for _ in stores]
-            played = greedy.play(games, seed=0), tested.play(games, self._updates, _TEST_EPSILON)
-            for own, *episodes in zip(found, *played, strict=True):
-                for scores, episode in zip(own.values(), episodes, strict=True):
-                    scores.append(episode["score"])
+            played = {
+                "score_greedy": greedy.play(games, seed=0),
+                "score_test": tested.play(games, self._updates, _TEST_EPSILON),
+            }
+            for metric, episodes in played.items():
+                for own, episode in zip(found, episodes, strict=True):
+                    own.setdefault(metric, []).append(episode["score"])
         return found
 
     def _log(self, evaluation: dict[str, list[int]] | None) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def runs_table(runs: Paths | Iterable[Paths], curves: bool = False) -> Any:
     rows = []
     for result in collect(runs).results:
         head = {"game": result.game, "variant": result.chosen_variant, "seed": result.settings["seed"]}
-        points = [dict(zip(("env_steps", "seconds", "score_last100"), point, strict=True)) for point in result.curve]
+        points = (dict(zip(("env_steps", "seconds", "score_last100"), point, strict=True)) for point in result.curve)
         for figures in points if curves else [result.summary]:
             row = head | {"state": result.state} | figures
             rows.append(row | {name: value for name, value in result.settings.items() if name not in row})

@@ -1,5 +1,6 @@
 """The experiments of *Abstract then Play* (Zhu et al., 2023), and the scores that it prints for them."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 from abstract_play.config import Config
@@ -98,6 +99,7 @@ EXPERIMENTS = {
 }
 
 
+@cache  # Naming an arm resolves its settings.
 def paper_score(game: str, variant: str) -> float | None:
     """The paper's score after 800,000 steps, from the first table that has it."""
     for experiment in EXPERIMENTS.values():

@@ -36,7 +36,7 @@ def _table(comparison: Comparison, metric: str, labels: Mapping[str, str]) -> Ta
         ]
         for game in games
     ]
-    shared, footer = [game for game in games if game in MAXIMA and all((game, name) in scores for name in variants)], []
+    shared, footer = comparison.shared_games(variants), []
     counts = sorted(set(map(len, scores.values())))
     seeds = f"{counts[0]}" + f" to {counts[-1]}" * (len(counts) > 1) + (" seeds" if counts[-1] > 1 else " seed")
     note = f"{METRICS[metric].meaning}. {_LAYOUT} A cell has {seeds}.{comparison.caveats}"
@@ -44,7 +44,7 @@ def _table(comparison: Comparison, metric: str, labels: Mapping[str, str]) -> Ta
         ours = [_spread([100 * scores[game, variant] / MAXIMA[game] for game in shared]) for variant in variants]
         theirs = [comparison.quoted_share(shared, variant) for variant in quoted]
         footer = [["Mean share of the maximum (%)", *_with_best(ours), *theirs]]
-        note += f" The mean share is over {', '.join(shared)}." * (shared != games)
+        note += f" The mean share is over {', '.join(shared)}." * (len(shared) < len(games))
     note += " Quoted columns are the test scores of Zhu et al. (2023), not ours." * bool(quoted)
     header = ["Game", *labels.values(), *(f"{labels.get(variant, variant)} (quoted)" for variant in quoted)]
     return Table(f"{METRICS[metric].name}: {comparison.description}", note, header, rows, footer)

@@ -39,6 +39,10 @@ class Comparison(NamedTuple):
         """Those with a run."""
         return sorted({variant for _, variant in self.cells})
 
+    def shared_games(self, variants: Sequence[str]) -> list[str]:
+        """Those of the paper's games that all these variants have run."""
+        return [game for game in MAXIMA if variants and all((game, name) in self.cells for name in variants)]
+
     def quoted(self, game: str, variant: str) -> float | None:
         """The paper's score for a cell, if these runs kept to its rules."""
         rules = self.protocol
@@ -161,7 +165,7 @@ def folder_notes(notes: Mapping[Path, str]) -> Iterator[Table]:
 def aggregates(comparison: Comparison) -> Iterator[Table]:
     """Mean shares of the maximum, over the paper's games that every variant has run, if there are several."""
     variants = list(dict.fromkeys(variant for game, variant in comparison.cells if game in MAXIMA))
-    games = [game for game in MAXIMA if variants and all((game, name) in comparison.cells for name in variants)]
+    games = comparison.shared_games(variants)
     if len(games) < 2:
         return
     rows = []
