@@ -70,6 +70,11 @@ def unroll(
     return lax.scan(step, start, (from_inputs, keep), unroll=unrolled_steps())[1]
 
 
+def read_sequences(inputs: Array, gru: Grus, start: Array, keep: Array) -> Array:
+    """`unroll` for one GRU's weights and inputs [T, N, E] that are not yet projected."""
+    return unroll(inputs @ gru.input_kernel + gru.input_bias, gru.hidden_kernel, gru.hidden_bias, start, keep)
+
+
 def unrolled_steps() -> int:
     """Unrolling saves an accelerator's loop overhead. On a CPU it would only lengthen the compilation."""
     return 1 if jax.default_backend() == "cpu" else 8

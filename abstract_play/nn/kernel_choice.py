@@ -1,4 +1,4 @@
-"""Chooses what runs the GRUs. The fast kernels lean on parts of JAX and Numba that can change, so each is checked."""
+"""Chooses kernels. The fast ones lean on parts of JAX and Numba that can change, so each is checked."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -10,7 +10,13 @@ from jax import Array
 
 from abstract_play.nn import recurrence
 from abstract_play.nn.compiling import precision, require_close
-from abstract_play.nn.cpu import IncompatibleXla, check_packed_kernel
+from abstract_play.nn.cpu import (
+    IncompatibleXla,
+    VideoKernels,
+    check_packed_kernel,
+    check_video_kernels,
+    load_video_kernels,
+)
 from abstract_play.support.errors import UserError
 from abstract_play.support.printing import say_once
 
@@ -36,6 +42,15 @@ def choose_kernel(wanted: str) -> str:
         raise UserError(f"The {fast} kernel cannot be used here ({fault}). Use --kernel auto or padded.")
     say_once(f"The {fast} kernel cannot be used here ({fault}). Using the padded one, which is slower.")
     return "padded"
+
+
+def video_kernels() -> VideoKernels:
+    """The fastest here. An accelerator is quicker to convolve every window than to find the distinct ones."""
+    if jax.default_backend() == "cpu":
+        if (fault := fault_of(check_video_kernels)) is None:
+            return load_video_kernels()
+        say_once(f"The CPU's kernels cannot be used here ({fault}). Using plain ones, which are slower.")
+    return VideoKernels()
 
 
 @cache

@@ -1,6 +1,13 @@
-"""The packed layout and its Numba kernels, which make the GRUs fast on a CPU. Import from here, not from below."""
+"""The Numba kernels that make GRUs and convolutions fast on a CPU. Import from here, not from below."""
 
-from abstract_play.nn.cpu.checks import check_packed_kernel, load_kernels, use_threads
+from abstract_play.nn.cpu.checks import (
+    VideoKernels,
+    check_packed_kernel,
+    check_video_kernels,
+    load_kernels,
+    load_video_kernels,
+    use_threads,
+)
 from abstract_play.nn.cpu.packing import PackedTargets, PackedTexts, pack_targets, pack_texts
 from abstract_play.nn.cpu.xla_abi import IncompatibleXla
 
@@ -8,8 +15,11 @@ __all__ = [
     "IncompatibleXla",
     "PackedTargets",
     "PackedTexts",
+    "VideoKernels",
     "check_packed_kernel",
+    "check_video_kernels",
     "load_kernels",
+    "load_video_kernels",
     "pack_targets",
     "pack_texts",
     "use_threads",

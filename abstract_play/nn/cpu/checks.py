@@ -1,8 +1,9 @@
-"""Loads the packed kernel, and checks it. It leans on the insides of XLA and Numba, which can change."""
+"""Loads the kernels, and checks them. They lean on the insides of XLA and Numba, which can change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +13,10 @@ from jax import Array
 from abstract_play.nn import padded
 from abstract_play.nn.capacity import Capacities
 from abstract_play.nn.compiling import require_close
+from abstract_play.nn.convolutions import Convolution, convolve_frames
 from abstract_play.nn.cpu import xla_abi
 from abstract_play.nn.cpu.packing import PackedTexts, pack_targets, pack_texts
-from abstract_play.nn.gru import Grus, Readout
+from abstract_play.nn.gru import Grus, Readout, read_sequences
 from abstract_play.nn.vocabulary import START_MARKERS, Lists, TargetGroup
 from abstract_play.support.downloads import user_cache
 from abstract_play.support.workers import usable_cores
@@ -30,8 +32,22 @@ def load_kernels() -> Any:
     return packed
 
 
+class VideoKernels(NamedTuple):
+    """What a network needs to read sequences of frames. The defaults run on any device."""
+
+    convolve_frames: Callable = convolve_frames
+    read_sequences: Callable = read_sequences
+
+
+def load_video_kernels() -> VideoKernels:
+    """Those for a CPU. They load late too."""
+    from abstract_play.nn.cpu import sequences, windows
+
+    return VideoKernels(windows.convolve_frames, sequences.read_sequences)
+
+
 def use_threads(count: int | None = None) -> None:
-    """Sets how many threads the packed kernel uses in this process. Its results are the same with any number."""
+    """Sets how many threads the kernels use in this process. Their results are the same with any number."""
     from abstract_play.nn.cpu import team
 
     team.use_threads(count or min(usable_cores(), _USUAL_THREADS))
@@ -41,7 +57,26 @@ def check_packed_kernel() -> None:
     """Builds the kernel and starts its threads. Raises an error if it cannot be built or trusted here."""
     xla_abi.check()
     use_threads()
-    _compare_with_padded()
+    example = _Example()
+    _compare("packed", example.packed_loss, example.padded_loss, example.weights())
+
+
+def check_video_kernels() -> None:
+    """The same for `load_video_kernels`."""
+    xla_abi.check()
+    use_threads()
+    random = np.random.default_rng(0)
+    frames = random.integers(256, size=(2, 16, 16), dtype=np.uint8)[np.array([[0, 0], [1, 0]])]
+    frames[1, 1, 5, 6] ^= 128
+    shapes = (64, 32), (32,), (128, 64), (64,), (256, 9), (9,), (3, 9), (9,), (2, 3)
+
+    def loss(kernels: VideoKernels, *weights: Any) -> Array:
+        layers = [Convolution(weights[0], weights[1], 8, 4), Convolution(weights[2], weights[3], 2, 1)]
+        features, keep = kernels.convolve_frames(frames, layers), np.tri(2, dtype=bool)
+        return jnp.square(kernels.read_sequences(features, Grus(*weights[4:8]), weights[8], keep)).sum()
+
+    weights = [random.standard_normal(shape, np.float32) / 8 for shape in shapes]
+    _compare("video", partial(loss, load_video_kernels()), partial(loss, VideoKernels()), weights)
 
 
 class _Example:
@@ -79,20 +114,18 @@ class _Example:
         return padded.decode(embedding, grus, readout, 0, states, targets, jnp.asarray(self.KNOWN), "float32").sum()
 
 
-def _compare_with_padded() -> None:
-    """Builds the kernels, and checks their loss and gradients. That takes a second, so a pass is kept in the cache."""
+def _compare(name: str, fast: Callable, plain: Callable, weights: Sequence[Any]) -> None:
+    """Builds a kernel, and checks its loss and gradients. That takes a second, so a pass is kept in the cache."""
     from abstract_play.nn.cpu.foreign import build_digest
 
     def with_gradients(loss: Callable) -> Any:
-        return jax.jit(jax.value_and_grad(loss, argnums=(0, 1, 2))).trace(*weights)
+        return jax.jit(jax.value_and_grad(loss, argnums=range(len(weights)))).trace(*weights)
 
-    example, passed = _Example(), user_cache() / "checked" / build_digest()
-    weights = example.weights()
-    packed = with_gradients(example.packed_loss)
+    built, passed = with_gradients(fast), user_cache() / "checked" / f"{name}-{build_digest()}"
     with suppress(OSError):
         if passed.exists():
             return
-    pair = packed, with_gradients(example.padded_loss)
+    pair = built, with_gradients(plain)
     require_close(*(traced.lower().compile(_UNOPTIMISED)(*weights) for traced in pair))
     with suppress(OSError):
         passed.parent.mkdir(parents=True, exist_ok=True)

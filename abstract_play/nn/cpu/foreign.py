@@ -49,15 +49,19 @@ _TYPES_BY_NAME: dict[str, Any] = {}  # A cached function can close over a name, 
 def call(kernel: Callable, inputs: tuple, outputs: list, scratch: list) -> tuple:
     """Runs `kernel(member, *inputs, *outputs, *scratch)` on a CPU, in each thread of the `team`. Returns the outputs.
 
-    Inputs are arrays, and the others shapes, which become float32 arrays with any contents. Inputs and outputs may be
-    in named tuples. `xla_abi.check` must have passed.
+    Inputs are arrays, and the others shapes, which become arrays with any contents: of float32, unless a
+    `ShapeDtypeStruct` names another type of that size. Inputs and outputs may be in named tuples. `xla_abi.check` must
+    have passed.
     """
     shapes, layout = jax.tree.flatten(outputs, is_leaf=lambda node: type(node) is tuple)
-    results, spaces = ([jax.ShapeDtypeStruct(shape, np.float32) for shape in each] for each in (shapes, scratch))
+    results, spaces = (
+        [jax.ShapeDtypeStruct(shape, np.float32) if type(shape) is tuple else shape for shape in each]
+        for each in (shapes, scratch)
+    )
     # The last input tells the kernel each scratch array's offset and shape.
     offsets = np.cumsum([0, *(4 * space.size + -4 * space.size % team.ALIGNMENT for space in spaces)])
     plan = np.array(
-        [number for pair in zip(offsets // team.ALIGNMENT, scratch, strict=False) for number in np.r_[pair]]
+        [number for at, space in zip(offsets // team.ALIGNMENT, spaces, strict=False) for number in (at, *space.shape)]
     )
     team.reserve_scratch(int(offsets[-1]))
     kinds = map(_type_of, (inputs, tuple(jax.tree.unflatten(layout, results)), tuple(spaces)))

@@ -25,7 +25,8 @@ class _Saved(NamedTuple):
 
 def encode(embedding: Array, grus: Grus, texts: PackedTexts) -> list[Array]:
     """The final states [N, H] of each group of texts."""
-    states = _states_at(_pad(embedding, 1), _pad_grus(grus), texts.layout, jnp.concatenate(texts.last_rows))
+    starts = pad_sizes(jnp.zeros((1, grus.hidden_kernel.shape[1]), jnp.float32), 1)
+    states = states_at(pad_sizes(embedding, 1), pad_grus(grus), starts, texts.layout, jnp.concatenate(texts.last_rows))
     return list(lax.split(states[:, : grus.hidden_kernel.shape[1]], [len(rows) for rows in texts.last_rows]))
 
 
@@ -33,18 +34,21 @@ def decode(
     embedding: Array, grus: Grus, readout: Readout, starts: Array, targets: PackedTargets, known: Array
 ) -> Array:
     """Each group's negative log-likelihood, summed over its texts, from `starts` [groups, N, H]."""
-    weights = _pad(embedding, 1), _pad_grus(grus), _pad(readout.kernel, 2), readout.bias
-    return _cross_entropy(*weights, _pad(starts, 2), targets, jnp.uint32(known))
+    weights = pad_sizes(embedding, 1), pad_grus(grus), pad_sizes(readout.kernel, 2), readout.bias
+    return _cross_entropy(*weights, pad_sizes(starts, 2), targets, jnp.uint32(known))
 
 
-def _pad(array: Array, *axes: int) -> Array:
+def pad_sizes(array: Array, *axes: int) -> Array:
     """Makes these sizes multiples of WIDTH. A unit with zero weights stays at zero."""
     return jnp.pad(array, [(0, -size % WIDTH if axis in axes else 0) for axis, size in enumerate(array.shape)])
 
 
-def _pad_grus(grus: Grus) -> Grus:
+def pad_grus(grus: Grus) -> Grus:
+    """The same for the inputs and each gate."""
     by_gate = (weights.reshape(*weights.shape[:-1], 3, -1) for weights in grus)
-    return Grus._make(lax.collapse(_pad(part, 1, 3) if part.ndim == 4 else _pad(part, 2), -2) for part in by_gate)
+    return Grus._make(
+        lax.collapse(pad_sizes(part, 1, 3) if part.ndim == 4 else pad_sizes(part, 2), -2) for part in by_gate
+    )
 
 
 def _for_each_thread(*shapes: tuple[int, ...]) -> list[tuple[int, ...]]:
@@ -79,21 +83,24 @@ def _backward(saved: _Saved, d_given: Array, rows: Array, scales: Array) -> tupl
 
 
 @jax.custom_vjp
-def _states_at(embedding: Array, grus: Grus, layout: PackedBatch, rows: Array) -> Array:
-    return _states_at_forward(embedding, grus, layout, rows)[0]
+def states_at(embedding: Array, grus: Grus, starts: Array, layout: PackedBatch, rows: Array) -> Array:
+    """The states [K, H] in `rows` [K], with padded weights."""
+    return _states_at_forward(embedding, grus, starts, layout, rows)[0]
 
 
-def _states_at_forward(embedding: Array, grus: Grus, layout: PackedBatch, rows: Array) -> tuple[Array, tuple]:
-    saved = _forward(embedding, grus, jnp.zeros((1, grus.hidden_kernel.shape[1]), jnp.float32), layout)
+def _states_at_forward(
+    embedding: Array, grus: Grus, starts: Array, layout: PackedBatch, rows: Array
+) -> tuple[Array, tuple]:
+    saved = _forward(embedding, grus, starts, layout)
     return saved.states.at[rows].get(mode="promise_in_bounds"), (saved, rows)
 
 
 def _states_at_backward(residuals: tuple, d_states: Array) -> tuple:
     saved, rows = residuals
-    return *_backward(saved, d_states, rows, jnp.ones(len(rows), jnp.float32))[:2], None, None
+    return *_backward(saved, d_states, rows, jnp.ones(len(rows), jnp.float32)), None, None
 
 
-_states_at.defvjp(_states_at_forward, _states_at_backward)
+states_at.defvjp(_states_at_forward, _states_at_backward)
 
 
 @jax.custom_vjp

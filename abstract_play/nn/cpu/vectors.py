@@ -83,6 +83,16 @@ def maximum(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def where_positive(typing: Any, test: Any, vector: Any) -> Any:
+    """`vector`, with zero in the lanes in which `test` is not positive."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: list) -> Vector:
+        return builder.select(builder.fcmp_ordered(">", arguments[0], _constant(0)), arguments[1], _constant(0))
+
+    return VECTOR(VECTOR, VECTOR), emit
+
+
+@intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """The sum of a vector's lanes."""
 
