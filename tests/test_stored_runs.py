@@ -1,4 +1,4 @@
-"""Tiny runs in formats 1 to 3, which every later version must open. Never write them again."""
+"""Tiny runs in formats 1 to 4, which every later version must open. Never write them again."""
 
 import shutil
 from pathlib import Path
@@ -41,8 +41,17 @@ def test_an_explorer_of_format_2_finds_its_trajectories_again_without_a_step(sto
     assert (first["score"], first["env_steps"]) == (before["score_max"], before["env_steps"])
 
 
-@pytest.mark.parametrize("name", ["hints", "hints-2"])
+@pytest.mark.parametrize("name", ["hints", "hints-2", "hints-3", "hints-4"])
 def test_a_hint_run_plays_and_resumes(stored, name, tmp_path, atari):
     folder = stored(name)
     assert record_episode(folder.path, tmp_path / "episode.gif")["moves"] > 0
     check_resumes(folder, lambda settings: hints.train(hints.Config(**settings | {"task": folder.path / "task.toml"})))
+
+
+@pytest.mark.parametrize(("name", "figure"), [("hints-3", "potential"), ("hints-4", "related")])
+def test_a_hint_run_keeps_its_shaping_under_the_command_that_began_it(stored, name, figure, atari):
+    folder = stored(name)
+    given = folder.description()["variant"]
+    assert ("recipe=released" in report(folder.path)) == (figure == "potential")
+    hints.train(hints.Config(**given, task=folder.path / "task.toml", steps=192, workers=0, out=folder.path))
+    assert figure in folder.records("metrics.jsonl")[-1]

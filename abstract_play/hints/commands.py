@@ -17,6 +17,7 @@ from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.settings import Settings
 from abstract_play.runs.training import train
 from abstract_play.support.flags import grouped_command
+from abstract_play.support.validation import checked
 
 
 def _train(**settings: Any) -> str:
@@ -59,6 +60,8 @@ class _Writer:
     """Draw hints beside their frames, in this PNG file."""
     states: int = 8
     """Frames in the picture."""
+    seed: int = 0
+    """Seeds the training. SSI uses 0."""
 
     def run(self) -> str:
         with _stage():
@@ -67,11 +70,11 @@ class _Writer:
 
             if self.picture:
                 check_target(self.picture, ".png")
-            model = generator_model(self.frames)
+            model = generator_model(self.frames, seed=checked("seed", self.seed, int, Settings.RANGES))
             if self.picture:
                 draw_hints(model, self.picture, self.states)
         return (
-            "Trained on {source}. Perplexity of {validation_examples:,} held-out descriptions: {perplexity:.2f} with "
+            "Trained on {source}. Perplexity of {validation_examples:,} held-out examples: {perplexity:.2f} with "
             "the frame, {perplexity_without_frame:.2f} for the same decoder without it, "
             "{perplexity_with_wrong_frame:.2f} with a wrong frame."
         ).format(**model.summary)

@@ -19,6 +19,12 @@ from abstract_play.support.errors import UserError
 
 Method = Literal["ppo", "extlang", "ssi", "shuffled"]
 STEPS = 500_000
+_RECIPES = {
+    "tuned": dict(
+        shaping_weight=0.4, action_decay=0.8, gae_lambda=Ppo.gae_lambda, advantage_epsilon=Ppo.advantage_epsilon
+    ),
+    "released": dict(shaping_weight=1.0, action_decay=1.0, gae_lambda=1.0, advantage_epsilon=1e-5),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +33,17 @@ class Training(Ppo, Settings):
 
     max_moves: int = 1000
     """Steps after which an episode is cut off."""
-    shaping_weight: float = 1.0
-    """Lambda: the weight of R's reward."""
+    recipe: Literal["tuned", "released"] | None = None
+    """tuned: R's verdict is a reward. released: it is a potential, as in the authors' code. This also gives the
+    defaults of the next four. By default tuned, or the resumed run's."""
+    shaping_weight: float | None = None
+    """Lambda: the weight of R's reward. 0.4, or as released 1."""
+    action_decay: float | None = None
+    """In the frequencies that R judges, an action counts this many times as much as the next. 0.8, or as released 1."""
+    gae_lambda: float | None = None  # type: ignore[assignment]
+    """Lambda of the advantages. 0.95, or as released 1, which makes them returns less values."""
+    advantage_epsilon: float | None = None  # type: ignore[assignment]
+    """Advantages are divided by their deviation plus this. 0.1, or as released 0.00001."""
     ssi_hints: Literal["generated", "released"] = "generated"
     """SSI's hints: written by H, or those that the authors' model wrote."""
     frames: Path | None = None
@@ -37,6 +52,7 @@ class Training(Ppo, Settings):
     AGENT = "hints"
     PER_CALL: ClassVar = Settings.PER_CALL | {"frames", "task"}  # Files may move. The task's checksum must stay.
     RANGES: ClassVar = Settings.RANGES | Ppo.RANGES | {"workers": (0, 256), "ssi_seed": (0, 2**32 - 1), "hint": (1, 3)}
+    RANGES |= {"action_decay": (0, 1)}
 
     def find_task(self) -> Task:
         """The start states, the goal and the hint."""
@@ -67,10 +83,24 @@ class Training(Ppo, Settings):
         """PPO does."""
         return True
 
+    def defaults(self) -> dict[str, Any]:
+        """Those of the recipe, among the others."""
+        return super().defaults() | {"recipe": "tuned"} | _RECIPES[self.recipe or "tuned"]
+
     def completed(self, stored: Self | None) -> Self:
-        """Also refuses a Python without the emulator."""
+        """A resumed run keeps its recipe. A Python without the emulator is refused."""
         require_extra()
-        return super().completed(stored)
+        if stored and self.recipe not in (
+            None,
+            stored.recipe,
+        ):  # Or the error would name a setting that follows from it.
+            raise self.folder.holds_another_run(f"its recipe is {stored.recipe}, not {self.recipe}")
+        return Settings.completed(replace(self, recipe=stored.recipe) if stored else self, stored)
+
+    @classmethod
+    def from_json(cls, settings: dict[str, Any]) -> Self:
+        """Runs before format 4 name no recipe."""
+        return super().from_json({"recipe": "released"} | settings)
 
     def describe(self, folder: RunFolder) -> None:
         """Also stores the task, so that the folder needs neither the task's file nor the authors' data."""
@@ -81,7 +111,7 @@ class Training(Ppo, Settings):
         """A folder in the user's cache, where runs on tasks find it."""
         from abstract_play.hints import methods
 
-        fixed = {name: value for name, value in self.to_json().items() if name not in self.PER_CALL}
+        fixed = {name: value for name, value in self.resolved().to_json().items() if name not in self.PER_CALL}
         if self.seeds > 1:
             raise UserError("SSI's seeds are cached one at a time: give --seed, and leave out --seeds.")
         return methods.ssi_folder(fixed, self.steps or STEPS, self.frames)
@@ -159,7 +189,9 @@ class Config(Training):
     def idle_settings(self) -> dict[str, str]:
         """The settings that the method leaves without effect, each with the reason."""
         names = [] if self.method == "ssi" else ["ssi_steps", "ssi_seed", "ssi_hints"]
-        return dict.fromkeys(names + ["shaping_weight"] * (self.method == "ppo"), f"with method={self.method}")
+        return dict.fromkeys(
+            names + ["shaping_weight", "action_decay"] * (self.method == "ppo"), f"with method={self.method}"
+        )
 
 
 def stored_run(folder: RunFolder) -> tuple[Training, Task]:

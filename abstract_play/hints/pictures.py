@@ -13,7 +13,9 @@ from abstract_play.hints.config import stored_run
 from abstract_play.hints.console import ACTIONS, SCREEN, Console
 from abstract_play.hints.env import HintTask
 from abstract_play.hints.generator import pairs
+from abstract_play.hints.generator.matching import HELD_OUT_ROOMS
 from abstract_play.hints.generator.model import write_hints
+from abstract_play.hints.goals import ROOM
 from abstract_play.hints.layers.fitting import Model
 from abstract_play.hints.ppo.update import compiled, with_run_axis
 from abstract_play.runs.folder import RunFolder
@@ -26,8 +28,8 @@ _COLUMNS, _HINTS, _MARGIN = 2, 3, 8
 
 
 def draw_hints(model: Model, out: Path, states: int = 8) -> list[list[str]]:
-    """Draws stored states that H was not trained on, each beside three hints for it. Returns the hints."""
-    held_out = data.stored_states()[0][:: pairs.HELD_OUT]
+    """Draws stored states in the held-out rooms, each beside three hints for it. Returns the hints."""
+    held_out = [start for start in data.stored_states()[0] if start[ROOM] in HELD_OUT_ROOMS]
     states = checked("states", states, int, {"states": (1, len(held_out))})
     starts, console = held_out[:: len(held_out) // states][:states], Console()
     hints = write_hints(model, pairs.first_frames(console, starts), _HINTS)

@@ -17,7 +17,7 @@ from abstract_play import __version__
 from abstract_play.support.errors import UserError, cause_of
 from abstract_play.support.printing import say
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 LOGS = ("metrics.jsonl", "episodes.jsonl")
 CHECKPOINTED = ".checkpointed"  # Tells a run that has lost its checkpoints from one that was killed before its first.
 _FAILURE = ".failure"

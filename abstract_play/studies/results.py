@@ -114,7 +114,7 @@ class Result:
         if (kind := _BUILT_IN.get(self.agent)) is None:
             return name_of((self.given or {"agent": self.agent}) | shared, without=dict(self.conditions))
         known = {setting.name: self.settings[setting.name] for setting in fields(kind) if setting.name in self.settings}
-        config = kind(**known | {"steps": steps}).resolved()
+        config = kind.from_json(known | {"steps": steps})
         # A stored run may have been given idle settings, and they do not make it a variant.
         without = (*dict(self.conditions), *_NOT_A_VARIANT, *config.idle_settings())
         return name_of(config.variant() | shared, without)

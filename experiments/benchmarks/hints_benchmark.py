@@ -28,7 +28,7 @@ from abstract_play.runs.allocator import reuse_freed_memory
 from abstract_play.runs.compile_cache import compile_cache
 from abstract_play.runs.folder import RunFolder
 from abstract_play.support.downloads import user_cache
-from abstract_play.support.workers import usable_cores
+from abstract_play.support.workers import limit_cores, usable_cores
 
 _LEAST_STEPS = 20 * Ppo.num_envs * Ppo.rollout_steps  # The first ten updates are not part of the steady speed.
 
@@ -70,8 +70,14 @@ def disagreement(ppo: Ppo, task: int, arrays: dict[str, Any]) -> float:
     return float((mine - other).norm() / (other - before).norm())
 
 
+def steady(*folders: str) -> float:
+    """The steps a second of each of these runs after its first ten updates, added up."""
+    logs = [RunFolder(folder).records("metrics.jsonl") for folder in folders]
+    return sum((log[-1]["env_steps"] - log[0]["env_steps"]) / (log[-1]["seconds"] - log[0]["seconds"]) for log in logs)
+
+
 def main(task: int = 4, steps: int = 51_200, memory_size: int = Ppo.memory_size, out: Path | None = None) -> None:
-    """Measures steps a second from each program's launch to its exit. Only the first of our two runs compiles.
+    """Measures steps a second from each program's launch to its exit. Only the first of our runs compiles.
 
     Args:
         task: a goal from 1 to 15.
@@ -95,28 +101,36 @@ def main(task: int = 4, steps: int = 51_200, memory_size: int = Ppo.memory_size,
         Path(scratch, "abstract-play/hints").symlink_to(user_cache() / "hints")  # A cache with R, but no programs.
         command = ["-m", "abstract_play", "hints", "train", "--method", "extlang", "--task", task, "--steps", steps]
         command += ["--memory-size", memory_size, "--out"]
-        cold, _ = timed([*command, f"{scratch}/cold"], XDG_CACHE_HOME=scratch)
+        caches = {"XDG_CACHE_HOME": scratch, "NUMBA_CACHE_DIR": f"{scratch}/numba"}
+        cold, _ = timed([*command, f"{scratch}/cold"], **caches)
         theirs, printed = timed(
             [hints_torch.__file__, f"{scratch}/arrays.npz", task, steps, memory_size, usable_cores()]
         )
-        warm, _ = timed([*command, f"{scratch}/warm"], XDG_CACHE_HOME=scratch)
-        logs = [RunFolder(f"{scratch}/{name}").records("metrics.jsonl") for name in ("cold", "warm")]
+        warm, _ = timed([*command, f"{scratch}/warm"], **caches)
+        timed([*command, f"{scratch}/two", "--seeds", 2], **caches)
+        timed([*command, f"{scratch}/one_core"], **caches, **limit_cores(1))
+        speeds = {name: steady(f"{scratch}/{name}") for name in ("cold", "warm", "one_core")}
+        side_by_side = steady(f"{scratch}/two/seed-0", f"{scratch}/two/seed-1")
+        successes = RunFolder(f"{scratch}/cold").records("metrics.jsonl")[-1]["successes"]
     baseline = json.loads(printed)
-    spans = {key: sum(log[-1][key] - log[0][key] for log in logs) for key in ("env_steps", "seconds")}
     figures = {
         "first_run": steps / cold,
         "later_run": steps / warm,
-        "steady": spans["env_steps"] / spans["seconds"],
+        "steady": (speeds["cold"] + speeds["warm"]) / 2,
+        "steady_on_one_core": speeds["one_core"],
+        "steady_of_two_runs": side_by_side,
         "torch_run": steps / theirs,
         "torch_steady": baseline["steady"],
-        "successes": logs[0][-1]["successes"],
+        "successes": successes,
         "torch_successes": baseline["successes"],
         "disagreement_after_an_update": apart,
     }
     figures |= {f"{name}_ratio": figures[name] / figures["torch_run"] for name in ("first_run", "later_run")}
     figures["steady_ratio"] = figures["steady"] / figures["torch_steady"]
     result = {"task": task, "steps": steps, "memory_size": memory_size}
-    line = json.dumps(result | {name: round(value, 4) for name, value in figures.items()} | {"machine": hardware()})
+    line = json.dumps(
+        result | {name: float(f"{value:.4g}") for name, value in figures.items()} | {"machine": hardware()}
+    )
     print(line)
     if out:
         with out.open("a") as file:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from abstract_play.hints.config import Config
 from abstract_play.hints.console import ACTIONS
 from abstract_play.hints.pool import TaskPool
 from abstract_play.hints.ppo.settings import Ppo
@@ -64,7 +65,7 @@ def update(ppo: Ppo, policy: Policy, optimiser: Any, frames: Tensor, rollout: li
     gains = rewards + ppo.discount * next_values - values
     for step in reversed(range(len(gains) - 1)):
         gains[step] += ppo.discount * ppo.gae_lambda * ~ends[step] * gains[step + 1]
-    returns, gains = gains + values, (gains - gains.mean()) / (gains.std(correction=0) + 1e-5)
+    returns, gains = gains + values, (gains - gains.mean()) / (gains.std(correction=0) + ppo.advantage_epsilon)
     width = ppo.num_envs // ppo.minibatches
     for minibatch in order:
         envs = slice(minibatch * width, (minibatch + 1) * width)
@@ -86,12 +87,12 @@ def mlp(weights: dict[str, Tensor], name: str, inputs: Tensor) -> Tensor:
     return inputs
 
 
-def train(arrays: dict[str, Any], task: int, steps: int, ppo: Ppo, threads: int) -> dict[str, float]:
+def train(arrays: dict[str, Any], task: int, steps: int, ppo: Any, threads: int) -> dict[str, float]:
     """`arrays` has the first policy, R's judge and the encoded hint. Returns the speed after the first ten updates."""
     policy, reward = policy_with(arrays, ppo.memory_size), {name: torch.tensor(array) for name, array in arrays.items()}
     optimiser, random, size = optimiser_for(policy, ppo), np.random.default_rng(0), ppo.num_envs
     memory, firsts = torch.zeros(size, ppo.memory_size), torch.ones(size, dtype=torch.bool)
-    counts, before, times, successes = torch.zeros(size, ACTIONS), torch.zeros(size), [], 0
+    counts, totals, times, successes = torch.zeros(size, ACTIONS), torch.zeros(2, size), [], 0
     with TaskPool(task, num_envs=size) as pool, torch.no_grad():
         frames = torch.from_numpy(pool.reset(seed=0)[0])
         for _ in range(steps // (size * ppo.rollout_steps)):
@@ -105,14 +106,18 @@ def train(arrays: dict[str, Any], task: int, steps: int, ppo: Ppo, threads: int)
                 for env in np.flatnonzero(truncated):
                     last = torch.from_numpy(info["final_obs"][env])
                     final_values[env] = policy(last, memory[env, None], torch.zeros(1, 1, dtype=torch.bool))[1][0, 0]
-                counts = (counts * ~firsts[:, None]).scatter_add(1, actions, torch.ones(size, 1))
+                counts = (ppo.action_decay * counts * ~firsts[:, None]).scatter_add(1, actions, torch.ones(size, 1))
                 encoded = mlp(reward, "actions", counts / counts.sum(1, keepdim=True))
                 chances = mlp(reward, "classifier", torch.cat([encoded, reward["hint"].expand(size, -1)], 1)).softmax(1)
-                potentials = chances[:, 1] - chances[:, 0]
-                rewards = torch.from_numpy(won).float() + ppo.discount * potentials - before * ~firsts
+                totals, goals = (
+                    totals * ~firsts + torch.stack([chances[:, 1], torch.ones(size)]),
+                    torch.from_numpy(won) > 0,
+                )
+                shaping = torch.lerp(chances[:, 1], torch.from_numpy(terminated) * totals[0] / totals[1], ppo.discount)
+                rewards = goals + ppo.shaping_weight * torch.where(goals, 1, shaping)
                 chosen = log_probabilities[0].gather(1, actions)[:, 0]
                 rows.append((frames, firsts, actions[:, 0], chosen, values[0], rewards, final_values, ends))
-                frames, firsts, before, successes = torch.from_numpy(shown), ends, potentials, successes + won.sum()
+                frames, firsts, successes = torch.from_numpy(shown), ends, successes + won.sum()
             seen, *rollout = map(torch.stack, zip(*rows, strict=True))
             following = torch.cat([rollout[3][1:], policy(frames, memory, firsts[None])[1]])
             rollout[5] = torch.where(rollout[6], rollout[5], following)
@@ -127,4 +132,4 @@ def train(arrays: dict[str, Any], task: int, steps: int, ppo: Ppo, threads: int)
 if __name__ == "__main__":
     path, (task, steps, memory_size, threads) = sys.argv[1], map(int, sys.argv[2:])
     torch.set_flush_denormal(True)  # As XLA does.
-    print(json.dumps(train(dict(np.load(path)), task, steps, Ppo(memory_size=memory_size), threads)))
+    print(json.dumps(train(dict(np.load(path)), task, steps, Config(memory_size=memory_size).resolved(), threads)))

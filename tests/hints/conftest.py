@@ -10,9 +10,9 @@ import pytest
 
 from abstract_play.hints import clips, data
 from abstract_play.hints.console import DOWN, LEFT, RIGHT, Console
+from abstract_play.hints.generator import matching
 from abstract_play.hints.generator import model as generator
-from abstract_play.hints.generator import pairs
-from abstract_play.hints.goals import NEW_GAME, X
+from abstract_play.hints.goals import NEW_GAME, ROOM, X
 from abstract_play.hints.layers.fitting import Recipe
 from abstract_play.hints.ppo.settings import Ppo
 from abstract_play.hints.reward_model import model as reward
@@ -61,18 +61,20 @@ def ppo():
 
 @pytest.fixture(scope="session")
 def made_up_files():
-    """Stand-ins for the authors' files. Every start is in the first room, and each clip holds one direction."""
+    """Stand-ins for the authors' files. Most starts are in the first room, and each clip holds one direction."""
     console = Console()
     console.start(NEW_GAME, 1)
 
-    def old_state(x):
+    def old_state(x, room=1):
         ram = console.ale.getRAM()
-        ram[X] = x
+        ram[X], ram[ROOM] = x, room
         return np.frombuffer(b"header M6532\x80\x00\x00\x00" + ram.astype("<u4").tobytes() + b"rest", np.uint8)
 
     np.save(start := io.BytesIO(), old_state(77))
     files = {name: start.getvalue() for name in data.SHA256 if name.endswith(".npy")}
-    files["ssi.pkl"] = pickle.dumps({np.int64(i): [old_state(74 + i), WAYS[LEFT], []] for i in range(6)}, 3)
+    files["ssi.pkl"] = pickle.dumps(
+        {np.int64(i): [old_state(74 + i, 1 if i % 3 else 4), WAYS[LEFT], []] for i in range(6)}, 3
+    )
     files["test_lang_data.pkl"] = pickle.dumps([{"sentence": [*WAYS.values()][i // 3 % 3]} for i in range(45)], 3)
     played = [(video, clip, [*WAYS][clip % 3]) for video in (1256, 1473) for clip in range(90, 108)]
     actions = [((video, clip), " ".join(["0"] * 71 + [str(way)] * 8 + ["0"] * 71)) for video, clip, way in played]
@@ -91,7 +93,7 @@ def made_up(made_up_files, tmp_path, monkeypatch):
         (tmp_path / "data" / name).write_bytes(own)
     monkeypatch.setattr(data, "SHA256", {name: hashlib.sha256(own).hexdigest() for name, own in files.items()})
     monkeypatch.setattr(clips, "CONTENTS", contents)
-    monkeypatch.setattr(pairs, "TRIES", 1)
+    monkeypatch.setattr(matching, "WALKS", 2)
     monkeypatch.setattr(reward, "RECIPE", Recipe(150, 16, 3e-3, 0.0))
     monkeypatch.setattr(generator, "RECIPE", Recipe(60, 8, 1e-2, 0.0))
     monkeypatch.setenv("ABSTRACT_PLAY_HINTS", str(tmp_path / "data"))

@@ -4,11 +4,8 @@ import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from abstract_play.hints.layers.modules import fresh_weights
 from abstract_play.hints.ppo import update as learner
 from abstract_play.hints.ppo.learner import PpoLearner
-from abstract_play.hints.reward_model.model import RewardModel
-from abstract_play.hints.reward_model.shaping import Shaper, ShapingParameters
 from abstract_play.nn.optimiser import unstacked
 
 
@@ -48,7 +45,7 @@ def start(ppo, seeds=(0,), **settings):
 def test_ppo_solves_a_task_that_needs_memory(ppo, shows_cue, least, most):
     agents, pool = start(ppo, shows_cue=shows_cue)
     rates = []
-    for _ in range(120 if shows_cue else 60):
+    for _ in range(160 if shows_cue else 60):
         frames, rollout, _, _ = agents.play(pool)
         agents.learn(frames, rollout)
         rates.append(rollout.rewards.sum() / rollout.ends.sum())
@@ -80,21 +77,3 @@ def test_runs_trained_together_learn_what_each_would_alone(ppo):
     (actions, metrics), (alone_actions, alone_metrics) = after_an_update((0, 1)), after_an_update((1,))
     np.testing.assert_array_equal(actions, alone_actions)
     np.testing.assert_allclose(metrics, alone_metrics, rtol=0.02, atol=1e-4)
-
-
-def test_the_shaper_scores_each_episodes_frequencies_so_far_across_rollouts():
-    random = np.random.default_rng(0)
-    judge, hints = (
-        fresh_weights(RewardModel(), 0, np.zeros(18), np.zeros(128)),
-        np.float32(random.normal(size=(2, 128))),
-    )
-    shaper = Shaper(ShapingParameters(judge, hints, choices=np.array([[0], [1]])), num_envs=1, discount=0.9)
-
-    def potential(hint, *actions):
-        logits = RewardModel().apply({"params": judge}, np.bincount(actions, minlength=18) / len(actions), hints[hint])
-        return np.tanh(float(logits[1] - logits[0]) / 2)
-
-    rollouts = [([3, 4], [True, False], [0, 0]), ([4, 5], [False, True], [0, 1])]
-    rewards = [shaper.shape(*(np.array(own)[:, None] for own in rollout), random)[0] for rollout in rollouts]
-    one, two, three, fresh = potential(0, 3), potential(0, 3, 4), potential(0, 3, 4, 4), potential(1, 5)
-    assert np.ravel(rewards) == pytest.approx([0.9 * one, 0.9 * two - one, 0.9 * three - two, 0.9 * fresh], abs=1e-5)

@@ -12,7 +12,8 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from abstract_play import UserError
 from abstract_play.hints import Goal, HintTask, TaskPool, find_task
-from abstract_play.hints.console import DOWN, LEFT, NOOP, UP, shrink
+from abstract_play.hints.console import DOWN, LEFT, NOOP, UP
+from abstract_play.hints.shrinking import shrink
 
 
 def play(env, actions):

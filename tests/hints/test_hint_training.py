@@ -14,6 +14,7 @@ from abstract_play.hints.config import Training
 from abstract_play.hints.layers import fitting
 from abstract_play.hints.ppo import update as learner
 from abstract_play.hints.ppo.agent import PpoAgent
+from abstract_play.hints.reward_model.shaping import Shaper
 from abstract_play.hints.tasks import find_task
 from abstract_play.runs.checkpoints import Checkpoints
 from abstract_play.runs.folder import RunFolder
@@ -56,6 +57,18 @@ def test_a_run_stopped_by_ctrl_c_resumes_exactly_without_the_cache(made_up, conf
             train(replace(config, **change))
 
 
+def test_a_run_keeps_its_recipe(made_up, config, ppo, tmp_path):
+    unset = dict.fromkeys(["gae_lambda", "advantage_epsilon"])
+    whole, parts = (replace(config, recipe="released", out=tmp_path / name, **unset) for name in ("whole", "parts"))
+    train(whole)
+    train(replace(parts, steps=128))
+    assert train(replace(parts, recipe=None))["recipe"] == "released"
+    np.testing.assert_equal(history(parts.out)[::2], history(whole.out)[::2])
+    assert "potential" in history(parts.out)[1][-1]
+    with pytest.raises(UserError, match="its recipe is released"):
+        train(replace(parts, recipe="tuned"))
+
+
 def test_one_command_does_the_whole_job_and_each_stage_finds_it_cached(made_up, ppo, tmp_path, capsys, monkeypatch):
     def run(*arguments):
         main(["hints", *map(str, arguments)])
@@ -78,7 +91,7 @@ def test_one_command_does_the_whole_job_and_each_stage_finds_it_cached(made_up, 
         tmp_path / "run",
         *small,
     )
-    assert "128 steps of SSI with hints from H, trained on replayed clips" in line
+    assert "128 steps of SSI with hints from H, trained on matched frames" in line
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     wanted = {"env_steps": 64, "successes": 0, "success_rate": 0, "ssi_steps": 128, "hint": "walk to the left"}
     assert summary.items() >= wanted.items() and summary["seconds"] > 0
@@ -108,7 +121,7 @@ def test_runs_that_share_a_program_keep_their_own_folders_and_resume(made_up, co
         assert [summary["env_steps"] for summary in train_together(pair(name, steps))] == [steps] * 2
     whole, parts = ([history(own.out) for own in pair(name, 128)] for name in ("whole", "parts"))
     np.testing.assert_equal([own[::2] for own in whole], [own[::2] for own in parts])
-    assert ["potential" in metrics[0] for _, metrics, _ in whole] == [False, True]
+    assert ["related" in metrics[0] for _, metrics, _ in whole] == [False, True]
 
 
 def test_each_method_reads_the_hints_that_it_should(made_up, config):
@@ -129,6 +142,22 @@ def test_shaping_reaches_the_update_but_not_the_score(made_up, config, task_file
     assert train(shaped)["successes"] == train(plain)["successes"] > 0
     (episodes, metrics, _), (plain_episodes, plain_metrics, _) = history(shaped.out), history(plain.out)
     assert episodes == plain_episodes and metrics[0]["loss_value"] != plain_metrics[0]["loss_value"]
+
+
+def test_a_lost_life_is_refunded_on_a_task_but_not_in_ssi(made_up, config, ppo, tmp_path, monkeypatch):
+    def refunds(settings):
+        seen, shape = [], Shaper.shape
+        with monkeypatch.context() as patch:
+            patch.setattr(Shaper, "shape", lambda *own: seen.append(own[1].refunded.sum()) or shape(*own))
+            train(settings)
+        return sum(seen), sum(line["terminated"] for line in RunFolder(settings.out).records("episodes.jsonl"))
+
+    refunded, deaths = refunds(replace(config, max_moves=1000))
+    assert refunded == deaths > 0
+    refunded, deaths = refunds(
+        Training(**asdict(ppo), steps=256, ssi_hints="released", workers=0, out=tmp_path / "ssi")
+    )
+    assert refunded == 0 < deaths
 
 
 def test_missing_data_or_a_foreign_hint_leaves_no_folder(made_up, config, task_file, monkeypatch, tmp_path, capsys):

@@ -143,7 +143,7 @@ def test_a_bad_task_file_says_what_to_mend(task_file, old, new, message):
         (lambda: find_task("nowhere.toml"), "no task file at"),
         (lambda: find_task("own.toml", hint=2), "its own hint"),
         (lambda: Config(method="dqn"), "method must be ppo or extlang or ssi or shuffled"),
-        (lambda: Config(num_envs=6), "must divide"),
+        (lambda: Config(num_envs=5), "must divide"),
         (lambda: Config(rollout_steps=10**6), "at most 65,536"),
     ],
 )

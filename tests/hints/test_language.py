@@ -5,13 +5,14 @@ import pytest
 from PIL import Image
 
 from abstract_play import UserError
+from abstract_play.hints import data
 from abstract_play.hints.clips import read_clips
 from abstract_play.hints.console import DOWN, LEFT, NOOP, RIGHT, UP, Console
+from abstract_play.hints.generator import matching, pairs
 from abstract_play.hints.generator import model as generator
-from abstract_play.hints.generator import pairs
 from abstract_play.hints.goals import NEW_GAME
 from abstract_play.hints.reward_model import model as reward
-from abstract_play.hints.reward_model.shaping import Shaper, ShapingParameters
+from abstract_play.hints.reward_model.shaping import DenseShaper, ShapingParameters, Steps
 from abstract_play.runs.allocator import reuse_freed_memory
 
 
@@ -36,10 +37,10 @@ def test_r_learns_which_actions_fit_a_hint(made_up):
     assert scores["swapped"] > 0.5  # A third of the swaps give the same words.
 
     hints = reward.encode_hints(model, ["walk to the left", "take the ladder down"])
-    shaper = Shaper(ShapingParameters(model.weights["judge"], hints, np.array([[0], [1]])), 4, 0.99)
+    shaper = DenseShaper(ShapingParameters(model.weights["judge"], hints, np.array([[0], [1]])), 4, 0.99, 1)
     actions, firsts = np.array([[LEFT, DOWN] * 2] * 6 + [[NOOP] * 4] * 54), np.indices((60, 4))[0] == 0
-    potentials = shaper.shape(actions, firsts, np.array([[0, 0, 1, 1]] * 60), np.random.default_rng(0))[1]
-    assert np.sign(potentials[-1]).tolist() == [1, -1, -1, 1]
+    steps = Steps(actions, firsts, np.array([[0, 0, 1, 1]] * 60), firsts & False, firsts & False)
+    assert (shaper.shape(steps, np.random.default_rng(0))[0][-1] > 0.01 / 2).tolist() == [True, False, False, True]
 
 
 def test_the_three_kinds_of_example():
@@ -75,7 +76,29 @@ def test_frames_may_be_unpacked_but_not_damaged(archive, tmp_path):
             generator.identity(source)
 
 
-def test_a_replay_counts_if_the_player_survives_and_moves_as_commanded():
+@pytest.mark.parametrize(
+    ("played", "description", "clip", "fits"),
+    [
+        ([], "take the ladder down", [DOWN] * 20, True),
+        ([], "take the ladder up", [UP] * 20, False),
+        ([], "jump over the skull for the key", [NOOP] * 20 + [UP] * 3, True),
+        ([], "jump over the snakes", [NOOP] * 20, False),
+        ([], "go snakewise", [NOOP] * 20, True),
+        ([DOWN] * 20, "go left", [NOOP] * 20 + [LEFT] * 20 + [UP] * 20, False),  # Halfway down the ladder.
+        ([DOWN] * 20, "go up and left", [UP] * 20 + [LEFT] * 20, True),
+    ],
+)
+def test_a_description_fits_if_its_things_are_there_and_its_first_command_is_open(played, description, clip, fits):
     console = Console()
-    clips = [[DOWN] * 20, [LEFT] * 8, [DOWN] * 20 + [RIGHT] * 10, [UP] * 20, [LEFT] * 150, [NOOP] * 20]
-    assert [pairs.follows(console, NEW_GAME, clip) for clip in clips] == [True, True, False, False, False, False]
+    console.start(NEW_GAME, 2)
+    console.play(played)
+    before = console.ale.getRAM()
+    assert matching.offers(console)[matching.needs(description, clip)].all() == fits
+    np.testing.assert_array_equal(console.ale.getRAM(), before)
+
+
+def test_no_frame_is_on_both_sides_of_the_split(made_up):
+    clips = read_clips()
+    frames, rows = matching.matched_pairs(clips, data.stored_states()[0], visible=False).links.T
+    training, validation = ({*frames[np.isin(rows, clips.split(side))]} for side in (False, True))
+    assert training and validation and not training & validation

@@ -2,29 +2,10 @@ import numpy as np
 import pytest
 
 from abstract_play.hints.ppo import losses
-from abstract_play.hints.reward_model.shaping import potential, shaping
 
 
 def column(*values):
     return np.array(values)[:, None]
-
-
-def test_the_potential_is_a_difference_of_probabilities():
-    # The probabilities are 1/4 and 3/4. Without the softmax's denominator the first would be 2/3.
-    assert np.asarray(potential(np.log([[1.0, 3.0], [5.0, 5.0]]))) == pytest.approx([0.5, 0.0])
-
-
-def test_shaping_by_hand():
-    potentials, firsts = column(0.5, -0.5, 1.0, 0.25), column(False, False, True, False)
-    # 0.9 * 0.5 - 0.2;  0.9 * -0.5 - 0.5;  a new episode: 0.9 * 1 - 0;  0.9 * 0.25 - 1
-    rewards = shaping(potentials, np.array([0.2]), firsts, discount=0.9)
-    assert np.ravel(rewards) == pytest.approx([0.25, -0.95, 0.9, -0.775])
-
-
-def test_an_episodes_shaping_telescopes():
-    potentials = np.random.default_rng(0).uniform(-1, 1, (20, 1))
-    rewards = shaping(potentials, np.array([0.7]), np.arange(20)[:, None] == 0, discount=0.9)
-    assert 0.9 ** np.arange(20) @ np.ravel(rewards) == pytest.approx(0.9**20 * potentials[-1, 0], abs=1e-6)
 
 
 @pytest.mark.parametrize(("gae_lambda", "expected"), [(1.0, [0.5, -1, 1, 1]), (0.5, [0.75, -1, 0.75, 1])])

@@ -15,9 +15,10 @@ from jax import Array, lax
 from abstract_play.hints import clips as clip_files
 from abstract_play.hints import data
 from abstract_play.hints.clips import Clips
+from abstract_play.hints.generator import matching
 from abstract_play.hints.generator import pairs as pair_sources
 from abstract_play.hints.generator.pairs import Pairs
-from abstract_play.hints.layers import kernels
+from abstract_play.hints.layers.compiling import jit
 from abstract_play.hints.layers.fitting import Model, Recipe, cached, fit, rows_of, vocabulary_of, word_ids
 from abstract_play.hints.layers.modules import (
     EMBEDDING_SIZE,
@@ -57,7 +58,7 @@ class HintGenerator(nn.Module):
 
     def start(self, frames: Array, kept: Array | None = None) -> Array:
         """The decoder's first state [B, 128] for frames [B, 84, 84]."""
-        features = self.eyes(frames) if self.looks else jnp.zeros((len(frames), FEATURES))
+        features = self.eyes(frames[None])[0] if self.looks else jnp.zeros((len(frames), FEATURES))
         if kept is not None:
             mean, scale = _moments(features)
             features = (features - mean) * scale * kept
@@ -67,7 +68,7 @@ class HintGenerator(nn.Module):
         """Frames differ in few pixels, so training standardises their features over each batch. Without that, the
         decoder learns to ignore them. These weights do the same by the moments of `frames`, for use after training.
         """
-        (mean, scale), (kernel, bias) = _moments(self.eyes(frames)), self.bridge.weights(FEATURES)
+        (mean, scale), (kernel, bias) = _moments(self.eyes(frames[None])[0]), self.bridge.weights(FEATURES)
         return {"kernel": scale[:, None] * kernel, "bias": bias - (mean * scale) @ kernel}
 
     def write(self, frames: Array, noise: Array) -> Array:
@@ -80,26 +81,30 @@ def _moments(features: Array) -> tuple[Array, Array]:
     return features.mean(0), lax.rsqrt(features.var(0) + 1e-4)
 
 
-def generator_model(frames: Path | None = None, visible: bool = True) -> Model:
-    """H, from the user's cache or trained now: on the authors' frames if the user has them, else on replayed clips."""
+def generator_model(frames: Path | None = None, visible: bool = True, seed: int = 0) -> Model:
+    """H, from the user's cache or trained now: on the authors' frames if the user has them, else on matched ones."""
 
     def train() -> Model:
         clips, source = clip_files.read_clips(), pair_sources.find_frames(frames)
         if source:
             pairs = pair_sources.original_pairs(clips, source)
         else:
-            pairs = pair_sources.replayed_pairs(clips, data.stored_states()[0], visible)
-        model = train_generator(clips, pairs, visible)
-        return model._replace(summary={"source": "original frames" if source else "replayed clips"} | model.summary)
+            pairs = matching.matched_pairs(clips, data.stored_states()[0], visible)
+        model = train_generator(clips, pairs, visible, seed)
+        return model._replace(summary={"source": "original frames" if source else "matched frames"} | model.summary)
 
-    return cached("writer", identity(frames), train)
+    return cached("writer", (identity(frames), seed), train)
 
 
 def identity(frames: Path | None) -> tuple:
     """What a cached H depends on. Original frames count by their pixels, so that an archive may move."""
     source = pair_sources.find_frames(frames)
     pixels = source and pair_sources.original_pairs(clip_files.read_clips(), source).frames.tobytes()
-    return RECIPE, clip_files.CONTENTS, hashlib.sha256(pixels).hexdigest() if pixels else pair_sources.TRIES
+    return (
+        RECIPE,
+        clip_files.CONTENTS,
+        hashlib.sha256(pixels).hexdigest() if pixels else (matching.WALKS, matching.MATCHES),
+    )
 
 
 def write_hints(model: Model, frames: np.ndarray, count: int, temperature: float = TEMPERATURE) -> list[list[str]]:
@@ -112,18 +117,18 @@ def write_hints(model: Model, frames: np.ndarray, count: int, temperature: float
         )
         return generator.apply({"params": weights}, frames, noise, method=generator.write)
 
-    written = np.asarray(kernels.jit(write)(model.weights, frames)).swapaxes(0, 1).tolist()
+    written = np.asarray(jit(write)(model.weights, frames)).swapaxes(0, 1).tolist()
     return [[" ".join(model.vocabulary[word] for word in takewhile(END.__ne__, ids)) for ids in row] for row in written]
 
 
-def train_generator(clips: Clips, pairs: Pairs, visible: bool) -> Model:
+def train_generator(clips: Clips, pairs: Pairs, visible: bool, seed: int) -> Model:
     """Trains H, and the same decoder without the frame. H looks only if it beats that on held-out clips."""
     vocabulary = vocabulary_of([clips.descriptions[row] for row in clips.split(validation=False)])
     texts = word_ids(clips.descriptions, vocabulary)
-    training, validation = (_examples(clips, pairs, clips.split(validation)) for validation in (False, True))
+    training, validation = (pairs.links[np.isin(pairs.links[:, 1], clips.split(side))] for side in (False, True))
 
     def trained(generator: HintGenerator) -> Weights:
-        random = np.random.default_rng(0)
+        random = np.random.default_rng(seed)
 
         def draw() -> tuple:
             frames, rows = random.choice(training, RECIPE.batch_size).T
@@ -133,11 +138,11 @@ def train_generator(clips: Clips, pairs: Pairs, visible: bool) -> Model:
         def loss(weights: Weights, frames: Array, batch: Padded, kept: Array) -> Array:
             return _surprise(generator, weights, frames, batch, kept) / (batch.lengths + 1).sum()
 
-        weights = fresh_weights(generator, 0, pairs.frames[:1], rows_of(texts, training[:1, 1]))
+        weights = fresh_weights(generator, seed, pairs.frames[:1], rows_of(texts, training[:1, 1]))
         return fit("hint module H" if generator.looks else "H without the frame", loss, weights, draw, RECIPE, visible)
 
     def perplexity(generator: HintGenerator, weights: Weights, frames: np.ndarray) -> float:
-        surprise, rows = kernels.jit(partial(_surprise, generator)), validation[:, 1]
+        surprise, rows = jit(partial(_surprise, generator)), validation[:, 1]
         pieces = [slice(start, start + 256) for start in range(0, len(rows), 256)]
         total = sum(float(surprise(weights, pairs.frames[frames[part]], rows_of(texts, rows[part]))) for part in pieces)
         return float(np.exp(total / (texts.lengths[rows] + 1).sum()))
@@ -146,7 +151,7 @@ def train_generator(clips: Clips, pairs: Pairs, visible: bool) -> Model:
     weights, frames = trained(generator), validation[:, 0]
     sample = pairs.frames[np.random.default_rng(0).choice(training[:, 0], 512)]
     weights["bridge"] = jax.device_get(
-        kernels.jit(partial(generator.apply, method="settled_bridge"))({"params": weights}, sample)
+        jit(partial(generator.apply, method="settled_bridge"))({"params": weights}, sample)
     )
     summary = {
         "pairs": len(pairs.links),
@@ -157,12 +162,6 @@ def train_generator(clips: Clips, pairs: Pairs, visible: bool) -> Model:
         "perplexity_with_wrong_frame": perplexity(generator, weights, np.random.default_rng(0).permutation(frames)),
     }
     return Model(weights, vocabulary, summary)
-
-
-def _examples(clips: Clips, pairs: Pairs, descriptions: np.ndarray) -> np.ndarray:
-    """[B, 2] Each of these descriptions, after each frame that its clip is paired with."""
-    links, rows = np.nonzero(pairs.links[:, 1, None] == clips.described[descriptions])
-    return np.stack([pairs.links[links, 0], descriptions[rows]], axis=1)
 
 
 def _surprise(generator: HintGenerator, weights: Weights, *batch: Any) -> Any:

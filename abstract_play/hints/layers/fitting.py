@@ -12,7 +12,7 @@ import jax
 import numpy as np
 import optax
 
-from abstract_play.hints.layers import kernels
+from abstract_play.hints.layers.compiling import jit
 from abstract_play.hints.layers.modules import Weights
 from abstract_play.hints.words import MAX_WORDS
 from abstract_play.nn.padded import Padded
@@ -79,7 +79,7 @@ def fit(
             changes[part] = optax.tree.scale(_PACE_OF_THE_FRAME_ENCODER, changes[part])
         return optax.apply_updates(weights, changes), moments
 
-    compiled, moments = kernels.jit(step, donate_argnums=(0, 1)), jax.jit(optimiser.init)(weights)
+    compiled, moments = jit(step, donate_argnums=(0, 1)), jax.jit(optimiser.init)(weights)
     with progress(title, recipe.steps, math.inf, visible) as report:
         for done in range(recipe.steps):
             weights, moments = compiled(jax.block_until_ready(weights), moments, draw())

@@ -7,14 +7,16 @@ import jax
 import numpy as np
 from jax import Array
 
-from abstract_play.hints.console import FRAME
-from abstract_play.hints.layers import kernels
-from abstract_play.hints.layers.patches import CONVOLUTIONS, Patches
-from abstract_play.nn.gru import unroll
+from abstract_play.nn.convolutions import Convolution
+from abstract_play.nn.gru import Grus, read_sequences
+from abstract_play.nn.kernel_choice import video_kernels
 from abstract_play.nn.modules import initial_weights
 
 Weights = dict[str, Any]
 FEATURES, TEXT_SIZE, EMBEDDING_SIZE = 512, 128, 50
+# Channels, window and stride.
+CONVOLUTIONS = {"convolution_0": (32, 8, 4), "convolution_1": (64, 4, 2), "convolution_2": (32, 3, 1)}
+CONVOLUTIONS["relu"] = (FEATURES, 7, 1)
 # Over PyTorch's default weights. He's scale keeps the signal alive through the ReLUs, and the first policy is uniform.
 _GAINS = {"convolution": 6**0.5, "relu": 6**0.5, "value": 3**0.5, "logits": 0.01}
 
@@ -33,30 +35,20 @@ class Layer(nn.Module):
     def __call__(self, inputs: Array) -> Array:
         """The outputs [..., size] of the dense layer."""
         kernel, bias = self.weights(inputs.shape[-1])
-        return kernels.product(inputs, kernel) + bias
+        return inputs @ kernel + bias
 
 
 class FrameEncoder(nn.Module):
-    """Three convolutions and a dense layer, from frames [..., 84, 84] or their patches to [..., 512]."""
+    """Three convolutions and a dense layer, which is a convolution as wide as its input."""
 
     @nn.compact
-    def __call__(self, frames: Array | Patches) -> Array:
-        """The features [..., 512] of the frames."""
+    def __call__(self, frames: Array) -> Array:
+        """The features [T, N, 512] of frames [T, N, 84, 84]."""
         layers, channels = [], 1
-        for depth, (outputs, size, _) in enumerate(CONVOLUTIONS):
-            layers.append(Layer(outputs, name=f"convolution_{depth}").weights(size * size * channels))
+        for name, (outputs, size, stride) in CONVOLUTIONS.items():
+            layers.append(Convolution(*Layer(outputs, name=name).weights(size * size * channels), size, stride))
             channels = outputs
-        if isinstance(frames, Patches):
-            table: Any = None
-            for weights, windows in zip(layers, frames.layers, strict=True):
-                table = kernels.convolve_windows(table, windows, *weights)
-            flat = kernels.take(table, frames.outputs).reshape(*frames.outputs.shape[:-2], -1)
-        else:
-            images = frames.reshape(-1, *FRAME, 1) / 255
-            for weights, (_, size, stride) in zip(layers, CONVOLUTIONS, strict=True):
-                images = kernels.convolve(images, *weights, size, stride)
-            flat = images.reshape(*frames.shape[:-2], -1)
-        return nn.relu(Layer(FEATURES, name="relu")(flat))
+        return video_kernels().convolve_frames(frames, layers)
 
 
 class Gru(nn.Module):
@@ -65,10 +57,12 @@ class Gru(nn.Module):
     size: int
 
     @nn.compact
-    def __call__(self, inputs: Array, start: Array, keep: Array | None = None) -> Array:
-        """The states [T, N, H] after each of `inputs` [T, N, ...]; a state is reset where `keep` is 0."""
-        from_inputs = Layer(3 * self.size, name="input")(inputs)
-        return unroll(from_inputs, *Layer(3 * self.size, name="hidden").weights(self.size), start, keep)
+    def __call__(self, inputs: Array, start: Array, keep: Array) -> Array:
+        """The states [T, N, H] after each of `inputs` [T, N, E]; a state is reset where `keep` [T, N] is false."""
+        sizes = {"input": inputs.shape[-1], "hidden": self.size}
+        gru = Grus(*(own for name, size in sizes.items() for own in Layer(3 * self.size, name=name).weights(size)))
+        # The CPU's kernel would pad a single step to eight.
+        return (video_kernels().read_sequences if len(inputs) > 1 else read_sequences)(inputs, gru, start, keep)
 
 
 def fresh_weights(module: nn.Module, seed: int, *example: Any) -> Weights:

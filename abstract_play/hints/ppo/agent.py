@@ -12,7 +12,7 @@ from abstract_play.hints.layers.modules import Weights
 from abstract_play.hints.pool import TaskPool
 from abstract_play.hints.ppo.learner import PpoLearner
 from abstract_play.hints.ppo.update import METRICS, Rollout, initial_state
-from abstract_play.hints.reward_model.shaping import Shaper, ShapingParameters
+from abstract_play.hints.reward_model.shaping import DenseShaper, PotentialShaper, Shaper, ShapingParameters, Steps
 from abstract_play.nn.optimiser import LearnerState, unstacked
 from abstract_play.runs.agent import Agent
 from abstract_play.runs.run import Run
@@ -40,7 +40,7 @@ class PpoAgent(Agent):
     def init(self) -> None:
         """Finds the method's hints and weights, which trains R and H unless they are cached."""
         parameters, weights, self._origins = self._start()
-        self._shaper = parameters and Shaper(parameters, self.config.num_envs, self.config.discount)
+        self._shaper = parameters and self._new_shaper(parameters)
         self._weights, self._acting = initial_state(self.config.ppo, self.config.seed, weights), dict[str, Any]()
         self._successes, self._moves = 0, np.zeros(self.config.num_envs, int)
 
@@ -60,7 +60,6 @@ class PpoAgent(Agent):
             learner.memory, learner.firsts = (
                 np.stack([acting[name] for acting in saved]) for name in ("memory", "firsts")
             )
-            learner.capacities.update(self._acting["capacities"])  # The same programs give the same rounding.
         else:
             seeds = [agent.random.integers(2**63, size=config.num_envs) for agent in cohort]
             learner.see(*self._pool.reset(seed=np.concatenate(seeds).tolist()))
@@ -68,20 +67,20 @@ class PpoAgent(Agent):
     def step(self) -> None:
         """One rollout and one update of every run."""
         frames, rollout, terminated, starts = self._learner.play(self._pool)
-        rewards, potentials = zip(
+        rewards, shapings = zip(
             *(agent._rewards(*unstacked((rollout, terminated, starts), agent._index)) for agent in self._cohort),
             strict=True,
         )
         metrics = self._learner.learn(frames, rollout._replace(rewards=np.stack(rewards)))
-        for agent, figures, potential in zip(self._cohort, metrics, potentials, strict=True):
-            agent.run.log_update(dict(zip(METRICS, figures, strict=True)) | potential)
+        for agent, figures, shaping in zip(self._cohort, metrics, shapings, strict=True):
+            agent.run.log_update(dict(zip(METRICS, figures, strict=True)) | shaping)
             if agent.run.updates % _UPDATES_BETWEEN_LINES == 0:
                 agent.run.log_metrics(**agent._statistics())
 
     def state_dict(self) -> dict[str, Any]:
         """This run's weights, environments and shaping."""
         learner, index, size = self._leader._learner, self._index, self.config.num_envs
-        acting = {"envs": self._leader._pool.state_dict()[index * size :][:size], "capacities": learner.capacities}
+        acting = {"envs": self._leader._pool.state_dict()[index * size :][:size]}
         return {
             "learner": unstacked(learner.state, index)._asdict(),
             "acting": acting | unstacked({"memory": learner.memory, "firsts": learner.firsts}, index),
@@ -98,20 +97,25 @@ class PpoAgent(Agent):
         self._successes, self._moves, self._origins = state["successes"], state["moves"].copy(), state["origins"]
         self.random.bit_generator.state, self._shaper = state["random"], None
         if saved := state["shaper"]:
-            self._shaper = Shaper(ShapingParameters(**saved["parameters"]), self.config.num_envs, self.config.discount)
+            self._shaper = self._new_shaper(ShapingParameters(**saved["parameters"]))
             self._shaper.load_state_dict(saved)
 
     def summary(self) -> dict[str, Any]:
         """Logs a last line. That follows the checkpoint, so a resumed run replaces it."""
         if self.run.unlogged:
             self.run.log_metrics(**self._statistics())
-        setting = {"task": self.task.name, "max_moves": self.config.max_moves, "device": jax.devices()[0].device_kind}
+        setting = {"task": self.task.name, "recipe": self.config.recipe, "max_moves": self.config.max_moves}
+        setting |= {"device": jax.devices()[0].device_kind}
         return self._labels | setting | self._statistics() | self._origins
 
     def close(self) -> None:
         """Ends the emulators' workers."""
         if self._pool:
             self._pool.close()
+
+    def _new_shaper(self, parameters: ShapingParameters) -> Shaper:
+        kind = PotentialShaper if self.config.recipe == "released" else DenseShaper
+        return kind(parameters, self.config.num_envs, self.config.discount, self.config.action_decay)
 
     def _statistics(self) -> dict[str, Any]:
         return {"successes": self._successes, "success_rate": self._successes / max(self.run.episodes, 1)}
@@ -126,5 +130,8 @@ class PpoAgent(Agent):
                 self._successes, self._moves[env] = self._successes + int(scores[env]), 0
         if self._shaper is None:
             return rollout.rewards, {}
-        shaping, potentials = self._shaper.shape(rollout.actions, rollout.firsts, starts, self.random)
-        return rollout.rewards + self.config.shaping_weight * shaping, {"potential": potentials.mean()}
+        # SSI has no goal to keep the policy from, so there a lost life forfeits the rest, and it learns to survive.
+        refunded = terminated & (self.task.goal is not None)
+        steps = Steps(rollout.actions, rollout.firsts, starts, rollout.rewards > 0, refunded)
+        shaping, figures = self._shaper.shape(steps, self.random)
+        return rollout.rewards + self.config.shaping_weight * shaping, figures

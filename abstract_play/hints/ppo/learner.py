@@ -8,10 +8,8 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from abstract_play.hints.console import ACTIONS, FRAME
-from abstract_play.hints.layers.patches import find_patches, stack_patches
 from abstract_play.hints.ppo.settings import Ppo
-from abstract_play.hints.ppo.update import Rollout, compiled, with_run_axis
-from abstract_play.nn.capacity import Capacities
+from abstract_play.hints.ppo.update import Rollout, compiled
 from abstract_play.nn.optimiser import LearnerState, stacked
 
 
@@ -32,9 +30,6 @@ class PpoLearner:
         self.state = jax.device_put(stacked(states))
         self.memory: Any = np.zeros((*self.shape, ppo.memory_size), np.float32)
         self.firsts = np.ones(self.shape, bool)
-        self.capacities = Capacities()
-        # An accelerator is quicker to convolve every window than the host is to find the distinct ones.
-        self._packs = jax.default_backend() == "cpu" and len(states) == 1
         self._act, self._update = compiled(ppo)
 
     def see(self, frames: np.ndarray, info: dict[str, Any]) -> None:
@@ -76,12 +71,9 @@ class PpoLearner:
 
     def learn(self, frames: np.ndarray, rollout: Rollout) -> np.ndarray:
         """Updates the policies, and returns `update.METRICS` for each."""
-        seen: Any = frames
-        if self._packs:
-            seen = with_run_axis(stack_patches(list(map(find_patches, frames[0])), self.capacities))
         epochs = np.tile(np.arange(self.ppo.minibatches), (self.ppo.epochs, 1))
         order = np.stack([random.permuted(epochs, axis=1).ravel() for random in self.randoms])
-        self.state, metrics = self._update(self.state, seen, rollout, order)
+        self.state, metrics = self._update(self.state, frames, rollout, order)
         return np.asarray(metrics)
 
     def _final_outputs(self, info: dict[str, Any], timed_out: np.ndarray) -> jax.Array:

@@ -11,7 +11,7 @@ _MOST_STEPS_IN_A_ROLLOUT = 2**16
 
 @dataclass(frozen=True, kw_only=True)
 class Ppo:
-    """PPO's update. The defaults follow the authors' code, which has one environment and no GRU."""
+    """PPO's update. The defaults are the authors', but for the environments, the GRU and the advantages."""
 
     num_envs: int = 8
     """Episodes played at once."""
@@ -19,7 +19,7 @@ class Ppo:
     """Steps of each environment between updates."""
     epochs: int = 4
     """Passes over each rollout."""
-    minibatches: int = 4
+    minibatches: int = 2
     """Gradient steps in an epoch. Each takes whole rollouts of some of the environments."""
     memory_size: int = 128
     """Size of the policy's GRU."""
@@ -29,8 +29,10 @@ class Ppo:
     """How far the probability ratio may move from 1."""
     discount: float = 0.99
     """Gamma."""
-    gae_lambda: float = 1.0
+    gae_lambda: float = 0.95
     """Lambda of the advantages. At 1 they are returns less values."""
+    advantage_epsilon: float = 0.1
+    """Advantages are divided by their deviation plus this. Near 0, a rollout without reward teaches its noise."""
     value_weight: float = 0.5
     """Weight of the squared error of the values."""
     entropy_weight: float = 0.01

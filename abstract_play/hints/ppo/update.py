@@ -11,15 +11,14 @@ import numpy as np
 from jax import Array, lax
 
 from abstract_play.hints.console import ACTIONS, FRAME
-from abstract_play.hints.layers.kernels import jit
+from abstract_play.hints.layers.compiling import jit
 from abstract_play.hints.layers.modules import FrameEncoder, Gru, Layer, Weights, fresh_weights
-from abstract_play.hints.layers.patches import Patches
 from abstract_play.hints.ppo import losses
 from abstract_play.hints.ppo.settings import Ppo
 from abstract_play.nn.optimiser import LearnerState, adam_step, untrained
 
 METRICS = ("loss_policy", "loss_value", "entropy", "clipped_share", "gradient_norm")
-_EPSILON = 1e-5  # Adam's, and that of the advantages' scale.
+_EPSILON = 1e-5  # Adam's.
 
 
 class Policy(nn.Module):
@@ -28,9 +27,9 @@ class Policy(nn.Module):
     memory_size: int
 
     @nn.compact
-    def __call__(self, frames: Array | Patches, memory: Array, firsts: Array) -> tuple[Array, Array, Array]:
+    def __call__(self, frames: Array, memory: Array, firsts: Array) -> tuple[Array, Array, Array]:
         """Logits [T, N, A], values [T, N] and the last memory [N, H]. `firsts` [T, N] marks where episodes begin."""
-        states = Gru(self.memory_size, name="gru")(FrameEncoder(name="eyes")(frames), memory, 1.0 - firsts)
+        states = Gru(self.memory_size, name="gru")(FrameEncoder(name="eyes")(frames), memory, ~firsts)
         return Layer(ACTIONS, name="logits")(states), Layer(1, name="value")(states)[..., 0], states[-1]
 
 
@@ -62,13 +61,13 @@ def act(ppo: Ppo, weights: Weights, frames: Array, memory: Array, firsts: Array)
 def update(ppo: Ppo, state: LearnerState, frames: Any, rollout: Rollout, order: Array) -> tuple[LearnerState, Array]:
     """The advantages and every gradient step of a rollout. Returns the means of `METRICS`.
 
-    Minibatch `m` is the m-th group of neighbouring environments. `frames` is [M, T, N / M, 84, 84], or its patches, and
+    Minibatch `m` is the m-th group of neighbouring environments. `frames` is [M, T, N / M, 84, 84], and
     `order` [epochs M] names the minibatch of each step.
     """
     gains = losses.advantages(
         rollout.rewards, rollout.values, rollout.next_values, rollout.ends, ppo.discount, ppo.gae_lambda
     )
-    returns, gains = gains + rollout.values, (gains - gains.mean()) / (gains.std() + _EPSILON)
+    returns, gains = gains + rollout.values, (gains - gains.mean()) / (gains.std() + ppo.advantage_epsilon)
     whole = rollout.firsts, rollout.actions, rollout.log_probabilities, gains, returns
     columns = tuple(column.reshape(len(column), ppo.minibatches, -1).swapaxes(0, 1) for column in whole)
     minibatches = frames, rollout.memory.reshape(ppo.minibatches, -1, ppo.memory_size), *columns
@@ -124,7 +123,7 @@ def _over_runs(function: Callable) -> Callable:
     def over_runs(*arguments: Any) -> Any:
         if len(jax.tree.leaves(arguments)[0]) > 1:
             return jax.vmap(function)(*arguments)
-        # `vmap` would turn the loops over patches into masked ones.
+        # `vmap` would copy the arrays of each call to a CPU's kernels.
         return with_run_axis(function(*jax.tree.map(lambda array: array[0], arguments)))
 
     return over_runs

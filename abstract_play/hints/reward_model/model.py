@@ -13,7 +13,7 @@ from jax import Array
 from abstract_play.hints import clips as clip_files
 from abstract_play.hints.clips import CLIP_FRAMES, Clips
 from abstract_play.hints.console import ACTIONS, DOWN, UP
-from abstract_play.hints.layers import kernels
+from abstract_play.hints.layers.compiling import jit
 from abstract_play.hints.layers.fitting import Model, Recipe, cached, fit, rows_of, vocabulary_of, word_ids
 from abstract_play.hints.layers.modules import EMBEDDING_SIZE, TEXT_SIZE, Gru, Layer, Weights, fresh_weights
 from abstract_play.nn.padded import Padded
@@ -47,7 +47,7 @@ class HintEncoder(nn.Module):
         states = nn.Embed(self.vocabulary_size, EMBEDDING_SIZE, name="words")(hints.values.T)
         start = jnp.zeros((len(hints.lengths), TEXT_SIZE))
         for depth in range(2):
-            states = Gru(TEXT_SIZE, name=f"gru_{depth}")(states, start)
+            states = Gru(TEXT_SIZE, name=f"gru_{depth}")(states, start, jnp.ones(states.shape[:2], bool))
         return (states * hints.mask.T[..., None]).sum(0) / hints.lengths[:, None]
 
 
@@ -73,7 +73,7 @@ def identity() -> tuple:
 
 def encode_hints(model: Model, hints: list[str]) -> np.ndarray:
     """R's vectors [B, 128] for hints."""
-    encode = kernels.jit(HintEncoder(len(model.vocabulary)).apply)
+    encode = jit(HintEncoder(len(model.vocabulary)).apply)
     return np.asarray(encode({"params": model.weights["encoder"]}, word_ids(hints, model.vocabulary)))
 
 
@@ -97,7 +97,7 @@ def train_reward(clips: Clips, visible: bool) -> Model:
 
     def accuracies(rows: np.ndarray) -> dict[str, Any]:
         batch = examples(counts, clips.described[rows], _SCORED_WINDOWS, np.random.default_rng(1))
-        is_right = kernels.jit(partial(_by_kind, encoder, lambda logits, labels: logits.argmax(-1) == labels))
+        is_right = jit(partial(_by_kind, encoder, lambda logits, labels: logits.argmax(-1) == labels))
         right = dict(zip(KINDS, is_right(weights, rows_of(texts, rows), *batch).tolist(), strict=True))
         overall = sum(share * right[kind] for kind, share in KINDS.items())
         return {"descriptions": len(rows), "accuracy": overall, **right}

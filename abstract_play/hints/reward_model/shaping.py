@@ -1,35 +1,44 @@
-"""Potential-based reward shaping (Ng et al., 1999), with the reward model's verdict as the potential."""
+"""Turns the reward model's verdicts on a rollout into rewards. Arrays are [T, N] unless they say otherwise."""
 
 from functools import cache
 from typing import Any, NamedTuple
 
-import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from abstract_play.hints.console import ACTIONS
-from abstract_play.hints.layers import kernels
+from abstract_play.hints.layers.compiling import jit
 from abstract_play.hints.layers.modules import Weights
 from abstract_play.hints.reward_model.model import RewardModel
 
 
-def potential(logits: Array) -> Array:
-    """Φ = p(related) - p(unrelated), from R's logits [..., 2] for unrelated and related."""
-    unrelated, related = jnp.moveaxis(jax.nn.softmax(logits), -1, 0)
-    return related - unrelated
+class Steps(NamedTuple):
+    """What shaping needs of a rollout."""
+
+    actions: np.ndarray
+    firsts: np.ndarray  # Whether the step is an episode's first.
+    starts: np.ndarray  # The start state of its episode.
+    won: np.ndarray  # Whether it reached the goal.
+    refunded: np.ndarray  # Whether it ended the episode, and is to be paid for the steps that it cut off.
 
 
-def shaping(potentials: Array, before: Array, firsts: Array, discount: float) -> Array:
-    """gamma Φ' - Φ for each step [T, N], from Φ after each step and `before` [N] the first.
+def dense_shaping(related: np.ndarray, means: np.ndarray, steps: Steps, discount: float) -> np.ndarray:
+    """(1 - gamma) p for each step, from R's p(related) after it and the `means` of those over its episode so far.
+
+    So a return is an average of p. An ending pays for the steps that it cuts off: the goal at p = 1, so that no detour
+    earns more, and a lost life at the episode's mean. If that paid nothing, the policy would learn to stand in safety.
+    """
+    return np.where(steps.won, 1, (1 - discount) * related + discount * steps.refunded * means)
+
+
+def potential_shaping(potentials: np.ndarray, before: np.ndarray, firsts: np.ndarray, discount: float) -> np.ndarray:
+    """gamma Φ' - Φ for each step, from Φ after each step and `before` [N] the first (Ng et al., 1999).
 
     Φ is 0 before an episode's first action. As in the authors' code it is not zeroed after the last, so an episode's
     discounted shaping sums to gamma^T Φ_T.
     """
-    chex.assert_equal_shape([potentials, firsts])
-    previous = jnp.concatenate([before[None], potentials[:-1]])
-    return discount * potentials - jnp.where(firsts, 0, previous)
+    return discount * potentials - np.where(firsts, 0, np.concatenate([before[None], potentials[:-1]]))
 
 
 class ShapingParameters(NamedTuple):
@@ -41,52 +50,90 @@ class ShapingParameters(NamedTuple):
 
 
 class Shaper:
-    """Scores a whole rollout of every environment in one call, as the policy never sees its reward."""
+    """Scores a whole rollout of every environment at once, as the policy never sees its reward.
 
-    def __init__(self, parameters: ShapingParameters, num_envs: int, discount: float) -> None:
-        self.parameters, self.discount = parameters, discount
+    R judges an episode's action frequencies, in which each action counts `decay` times as much as the next.
+    """
+
+    def __init__(self, parameters: ShapingParameters, num_envs: int, discount: float, decay: float) -> None:
+        self.parameters, self.discount, self.decay = parameters, discount, decay
         # Of each environment's episode so far.
         self.counts = np.zeros((num_envs, ACTIONS), np.float32)
         self.hints = np.zeros(num_envs, np.int32)
-        self.potentials = np.zeros(num_envs, np.float32)
 
-    def shape(
-        self, actions: np.ndarray, firsts: np.ndarray, starts: np.ndarray, random: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The shaping and the potential after each step. Everything is [T, N]; `starts` has each episode's state."""
-        drawn = self.parameters.choices[starts, random.integers(self.parameters.choices.shape[1], size=starts.shape)]
-        counts, hints = np.eye(ACTIONS, dtype=np.float32)[actions], np.empty_like(drawn)
-        for step, first in enumerate(firsts):
-            self.counts = counts[step] = counts[step] + self.counts * ~first[:, None]
+    def shape(self, steps: Steps, random: np.random.Generator) -> tuple[np.ndarray, dict[str, float]]:
+        """The shaping of each step, and a figure for the log."""
+        choices = self.parameters.choices
+        drawn = choices[steps.starts, random.integers(choices.shape[1], size=steps.starts.shape)]
+        counts, hints = np.eye(ACTIONS, dtype=np.float32)[steps.actions], np.empty_like(drawn)
+        for step, first in enumerate(steps.firsts):
+            self.counts = counts[step] = counts[step] + self.decay * self.counts * ~first[:, None]
             self.hints = hints[step] = np.where(first, drawn[step], self.hints)
-        arguments = (
-            self.parameters.weights,
-            counts,
-            self.parameters.hints[hints],
-            self.potentials,
-            firsts,
-            self.discount,
+        return self._shape(
+            steps, np.asarray(_compiled()(self.parameters.weights, counts, self.parameters.hints[hints]))
         )
-        rewards, potentials = map(np.asarray, _compiled()(*arguments))
-        self.potentials = potentials[-1]
-        return rewards, potentials
 
     def state_dict(self) -> dict[str, Any]:
-        """The parameters, and each episode's hint, counts of actions and potential."""
-        episodes = {"counts": self.counts, "hints": self.hints, "potentials": self.potentials}
-        return {"parameters": self.parameters._asdict()} | episodes
+        """The parameters, and each episode's hint and counts of actions."""
+        return {"parameters": self.parameters._asdict(), "counts": self.counts, "hints": self.hints}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Takes up the episodes of a state that `state_dict` gave."""
-        self.counts, self.hints, self.potentials = state["counts"], state["hints"], state["potentials"]
+        self.counts, self.hints = state["counts"], state["hints"]
+
+    def _shape(self, steps: Steps, related: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
+        raise NotImplementedError
 
 
-def _score(weights: Weights, counts: Array, hints: Array, before: Array, firsts: Array, discount: float) -> tuple:
-    logits: Any = RewardModel().apply({"params": weights}, counts / counts.sum(-1, keepdims=True), hints)
-    potentials = potential(logits)
-    return shaping(potentials, before, firsts, discount), potentials
+class DenseShaper(Shaper):
+    """R's verdict is the reward, as in the slides."""
+
+    def __init__(self, parameters: ShapingParameters, num_envs: int, discount: float, decay: float) -> None:
+        super().__init__(parameters, num_envs, discount, decay)
+        self.totals = np.zeros((2, num_envs), np.float32)  # Each episode's sum of verdicts, and their number.
+
+    def state_dict(self) -> dict[str, Any]:
+        """Also each episode's totals."""
+        return super().state_dict() | {"totals": self.totals}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Also takes up the totals."""
+        super().load_state_dict(state)
+        self.totals = state["totals"]
+
+    def _shape(self, steps: Steps, related: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
+        totals = np.stack([related, np.ones_like(related)], axis=1)
+        for step, first in enumerate(steps.firsts):
+            self.totals = totals[step] = totals[step] + self.totals * ~first
+        return dense_shaping(related, totals[:, 0] / totals[:, 1], steps, self.discount), {"related": related.mean()}
+
+
+class PotentialShaper(Shaper):
+    """Φ is p(related) - p(unrelated), as in the authors' code."""
+
+    def __init__(self, parameters: ShapingParameters, num_envs: int, discount: float, decay: float) -> None:
+        super().__init__(parameters, num_envs, discount, decay)
+        self.potentials = np.zeros(num_envs, np.float32)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Also each episode's potential."""
+        return super().state_dict() | {"potentials": self.potentials}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Also takes up the potentials."""
+        super().load_state_dict(state)
+        self.potentials = state["potentials"]
+
+    def _shape(self, steps: Steps, related: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
+        potentials = 2 * related - 1
+        before, self.potentials = self.potentials, potentials[-1]
+        return potential_shaping(potentials, before, steps.firsts, self.discount), {"potential": potentials.mean()}
 
 
 @cache
 def _compiled() -> Any:
-    return kernels.jit(_score)
+    def related(weights: Weights, counts: Array, hints: Array) -> Array:
+        logits: Any = RewardModel().apply({"params": weights}, counts / counts.sum(-1, keepdims=True), hints)
+        return jax.nn.softmax(logits)[..., 1]
+
+    return jit(related)
