@@ -1,8 +1,8 @@
 """Tables and figures from a recorded study: `python experiments/hints_figures.py STUDY.json`."""
 
 import json
-from collections.abc import Callable
-from itertools import combinations
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from abstract_play.studies.figures import save
+from abstract_play.studies.figures import COLOURS, save
 from abstract_play.studies.statistics import Interval, bootstrap
 
 POINTS, RECENT = 50, 10  # Parts of a run, and how many of them make the recent success rate.
-COLOURS = {"ppo": "#666666", "extlang": "#0072b2", "ssi": "#d55e00", "shuffled": "#009e73"}
+TUNING_GOALS = (5, 7)
+METHODS = dict(zip(("extlang", "ssi", "shuffled", "ppo"), COLOURS, strict=False))
+PAIRS = ("extlang", "ppo"), ("extlang", "shuffled"), ("ssi", "extlang")
 Curve = Callable[[dict[str, Any]], np.ndarray]
 
 
@@ -24,104 +26,110 @@ def accumulated(run: dict[str, Any]) -> np.ndarray:
     return np.cumsum(run["successes"])
 
 
-def overall_rate(run: dict[str, Any]) -> np.ndarray:
-    return accumulated(run) / np.maximum(np.cumsum(run["episodes"]), 1)
-
-
 def recent_rate(run: dict[str, Any]) -> np.ndarray:
     won, ended = (np.convolve(run[name], np.ones(RECENT))[:POINTS] for name in ("successes", "episodes"))
     return won / np.maximum(ended, 1)
 
 
-MEASURES = {
-    "success rate, last fifth": (recent_rate, ".1%"),
-    "success rate, whole run": (overall_rate, ".1%"),
-    "successes": (accumulated, ",.0f"),
-}
+MEASURES = {"success rate, last fifth": (recent_rate, ".0%"), "successes": (accumulated, ",.0f")}
 
 
 class Study:
     def __init__(self, record: dict[str, Any]) -> None:
-        self.tasks, self.methods, self.seeds, self.steps = (
-            record[key] for key in ("tasks", "methods", "seeds", "steps")
-        )
-        self.runs = {tuple(run["summary"][key] for key in ("method", "task", "seed")): run for run in record["runs"]}
-        self.points = np.arange(1, POINTS + 1) * self.steps / POINTS
+        self.steps, self.points = record["steps"], np.arange(1, POINTS + 1) * record["steps"] / POINTS
+        self.runs: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)  # A run that is not over is empty.
+        for run in record["runs"]:
+            self.runs[run["method"], run["task"]].append(run if "summary" in run else {})
+        self.tasks = list(dict.fromkeys(task for _, task in self.runs))
+        self.tuning = [task for task in self.tasks if task.startswith(tuple(f"goal{goal}-" for goal in TUNING_GOALS))]
+        others = [task for task in self.tasks if task not in self.tuning]
+        groups = {"goals 5 and 7": self.tuning, "other goals": others, "all": self.tasks * bool(self.tuning and others)}
+        self.groups = {name: tasks for name, tasks in groups.items() if tasks}
 
-    def curves(self, curve: Curve, method: str, tasks: list[str]) -> np.ndarray | None:
-        """[tasks, seeds, points], or None unless all of them were run."""
-        if not all((method, task, seed) in self.runs for task in tasks for seed in self.seeds):
-            return None
-        return np.array([[curve(self.runs[method, task, seed]) for seed in self.seeds] for task in tasks])
+    def finished(self, methods: Sequence[str], tasks: Sequence[str]) -> list[str]:
+        """Those of the tasks on which every seed of these methods is over."""
+        return [task for task in tasks if all(all(self.runs.get((method, task), [{}])) for method in methods)]
 
-    def table(self, name: str) -> str:
-        curve, style = MEASURES[name]
-        rows = [[name, *self.tasks, "mean (95% interval)"]]
-        for method in self.methods:
-            found = [[self.runs.get((method, task, seed)) for seed in self.seeds] for task in self.tasks]
-            cells = [
-                " / ".join(format(curve(run)[-1], style) if run else "not run" for run in seeds) for seeds in found
-            ]
-            curves = self.curves(curve, method, self.tasks)
-            rows.append(
-                [method, *cells, "not run" if curves is None else _text(bootstrap(list(curves[..., -1])), style)]
-            )
-        return _markdown(rows)
+    def samples(self, curve: Curve, methods: Sequence[str], tasks: Sequence[str]) -> list[np.ndarray]:
+        """For `bootstrap`: each task's [seeds, methods, points]. If some have one seed, tasks are resampled instead."""
+        found = [np.array([[*map(curve, self.runs[name, task])] for name in methods]).swapaxes(0, 1) for task in tasks]
+        return found if min(map(len, found)) > 1 else [np.array([seeds.mean(0) for seeds in found])]
+
+    def table(self) -> str:
+        def cell(method: str, task: str, curve: Curve, style: str) -> str:
+            runs = self.runs.get((method, task), [{}])
+            return " / ".join(format(curve(run)[-1], style) if run else "not run" for run in runs)
+
+        header = ["success rate, last fifth (successes)", *METHODS]
+        rows = [
+            [task, *(cell(method, task, *MEASURES["success rate, last fifth"]) for method in METHODS)]
+            for task in self.tasks
+        ]
+        for row in rows:
+            for index, method in enumerate(METHODS, 1):
+                if self.finished([method], row[:1]):
+                    row[index] += f" ({np.mean([accumulated(run)[-1] for run in self.runs[method, row[0]]]):,.0f})"
+        return _markdown([header, *rows])
 
     def differences(self) -> str:
         """Runs are paired by task and seed."""
-        rows = [["difference (95% interval)", *MEASURES]]
-        for base, method in combinations(self.methods, 2):
-            rows.append([f"{method} less {base}"])
-            for curve, style in MEASURES.values():
-                ours, other = (self.curves(curve, name, self.tasks) for name in (method, base))
-                missing = ours is None or other is None
-                rows[-1].append("not run" if missing else _text(bootstrap(list((ours - other)[..., -1])), f"+{style}"))  # type: ignore[operator]
+        rows = [["paired difference (95% interval)", "tasks", *MEASURES]]
+        for pair in PAIRS:
+            for group, tasks in self.groups.items():
+                done = self.finished(pair, tasks)
+                rows.append([f"{' less '.join(pair)}, {group}", str(len(done))])
+                for curve, style in MEASURES.values():
+                    gap = done and bootstrap(self.samples(curve, pair, done), lambda means: means[0, -1] - means[1, -1])
+                    rows[-1].append(_text(gap, f"+{style}") if gap else "not run")
         return _markdown(rows)
 
     def claims(self) -> str:
         """SSI over ExtLang, in the slides' two measures."""
-        rates, counts = (
-            [self.curves(curve, method, self.tasks) for method in ("ssi", "extlang")]
-            for curve in (recent_rate, accumulated)
+        rows, pair = (
+            [["ssi over extlang", "tasks", "final success rates", "relative gain", "steps to extlang's successes"]],
+            PAIRS[-1],
         )
-        if rates[0] is None or rates[1] is None or counts[0] is None or counts[1] is None:
-            return "SSI over ExtLang: not run."
-        pairs = np.stack([rates[0][..., -1], rates[1][..., -1]], axis=-1)
-        gain = bootstrap(list(pairs), lambda means: means[0] / means[1] - 1 if means[1] else np.nan)
-        wanted = counts[1].mean((0, 1))[-1]
-        reached = self.points[counts[0].mean((0, 1)) >= wanted]
-        own_steps = max(run["summary"]["ssi_steps"] for run in self.runs.values())
-        speed = f"after {reached[0]:,.0f} steps" if len(reached) else f"not within {self.steps:,} steps"
-        return (
-            f"SSI's relative gain in final success rate over ExtLang: {_text(gain, '+.0%')}. It matches ExtLang's "
-            f"{wanted:,.0f} successes {speed}, on top of {own_steps:,} steps of its own for each seed."
-        )
-
-    def plot(self, axes: Axes, curve: Curve, tasks: list[str], title: str) -> None:
-        missing = []
-        for method in self.methods:
-            if (curves := self.curves(curve, method, tasks)) is None:
-                missing.append(method)
-                axes.plot([], color=COLOURS[method], label=method)
+        for group, tasks in self.groups.items():
+            if not (done := self.finished(pair, tasks)):
+                rows.append([group, "0", *["not run"] * 3])
                 continue
-            mean, low, high = bootstrap(list(curves))
-            axes.plot(self.points, mean, color=COLOURS[method], label=method)
-            axes.fill_between(self.points, low, high, color=COLOURS[method], alpha=0.12, linewidth=0)
-        axes.set_title(title + (f"\nnot run: {', '.join(missing)}" if missing else ""), fontsize=10, parse_math=False)
-        axes.set(xlim=(0, self.steps), ylim=(0, None), xlabel="steps on the task")
+            rates, counts = (self.samples(curve, pair, done) for curve in (recent_rate, accumulated))
+            final = "{:.1%} against {:.1%}".format(*bootstrap(rates).estimate[:, -1])
+            gain = bootstrap(rates, lambda means: means[0, -1] / means[1, -1] - 1 if means[1, -1] else np.nan)
+            ours, theirs = bootstrap(counts).estimate
+            reached = self.points[ours >= theirs[-1]]
+            speed = f"{reached[0]:,.0f}" if len(reached) else f"over {self.steps:,}"
+            rows.append([group, str(len(done)), final, _text(gain, "+.0%"), speed if theirs[-1] else "undefined"])
+        return _markdown(rows)
+
+    def plot(self, axes: Axes, measure: str, title: str, tasks: list[str]) -> None:
+        """The methods that have run all the tasks that extlang and ssi have."""
+        curve, tasks = MEASURES[measure][0], self.finished(PAIRS[-1], tasks) or tasks
+        for method, colour in METHODS.items():
+            if self.finished([method], tasks) != tasks:
+                axes.plot([], color=colour, label=method)
+                continue
+            mean, low, high = (own[0] for own in bootstrap(self.samples(curve, [method], tasks)))
+            axes.plot(self.points, mean, color=colour, label=method)
+            axes.fill_between(self.points, low, high, color=colour, alpha=0.12, linewidth=0)
+        axes.set_title(title + f" ({len(tasks)} tasks)" * (len(tasks) > 1), fontsize=10, parse_math=False)
+        axes.set(xlim=(0, self.steps), ylim=(0, None), xlabel="steps on the task", ylabel=measure)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        if curve is not accumulated:
+        if curve is recent_rate:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
 
     def figure(self) -> Figure:
-        rows = 1 + -(-len(self.tasks) // 3)
-        figure = Figure(figsize=(11, 0.6 + 3 * rows), layout="constrained")
-        panels = [(curve, self.tasks, f"All tasks: {name}") for name, (curve, _) in MEASURES.items()]
-        panels += [(recent_rate, [task], f"{task}: success rate, last fifth") for task in self.tasks]
-        for index, panel in enumerate(panels):
-            self.plot(figure.add_subplot(rows, 3, index + 1), *panel)
-        note = f"Means and 95% intervals of {len(self.seeds)} seeds. SSI's own steps come before step 0."
+        columns = {name: tasks for name, tasks in self.groups.items() if tasks is not self.tuning}
+        for goal in TUNING_GOALS:
+            if tasks := [task for task in self.tuning if task.startswith(f"goal{goal}-")]:
+                columns[f"goal {goal}"] = tasks
+        figure = Figure(figsize=(max(7, 3.2 * len(columns)), 6), layout="constrained")
+        for measure, row in zip(MEASURES, figure.subplots(2, len(columns), squeeze=False), strict=True):
+            for axes, column in zip(row, columns.items(), strict=True):
+                self.plot(axes, measure, *column)
+        note = (
+            "Means, with 95% intervals over seeds, or over tasks if some have one seed. SSI's steps come before step 0."
+        )
         figure.legend(
             *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, title=note, frameon=False
         )
@@ -142,7 +150,7 @@ def _markdown(rows: list[list[str]]) -> str:
 def report(record: Path, /) -> None:
     """Prints the tables, and draws the figure beside `record`."""
     study = Study(json.loads(record.read_text()))
-    print(*map(study.table, MEASURES), study.differences(), study.claims(), sep="\n\n")
+    print(study.table(), study.differences(), study.claims(), sep="\n\n")
     save(study.figure(), record.with_suffix(".png"))
 
 

@@ -1,92 +1,106 @@
-"""Compares the hint methods: `python experiments/hints_study.py`. Needs the `experiments` extra.
+"""Compares the hint methods: `python experiments/hints_study.py`. Repeat the command to resume.
 
-Repeat the command to resume. It records the finished runs, and draws the three figures of the SSI slides.
+It records the finished runs, prints the tables, and draws the curves of the SSI slides.
 """
 
 import json
-from itertools import product
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 import tyro
-from hints_figures import POINTS, report
+from hints_figures import POINTS, TUNING_GOALS, report
 
-from abstract_play.hints.config import Config, Method
-from abstract_play.hints.tasks import find_task
+from abstract_play import sweep
+from abstract_play.hints.config import STEPS, Config, Method
+from abstract_play.hints.goals import GOALS
 from abstract_play.runs.folder import RunFolder
-from abstract_play.runs.training import train_together
 from abstract_play.support.errors import UserError
 
 
-def record_of(plan: Config) -> dict[str, Any]:
-    """A run's summary, and how many episodes and successes ended in each of `POINTS` equal parts of it."""
-    episodes, summary = plan.folder.records("episodes.jsonl"), plan.folder.summary() or {}
-    # The hint's words are not ours to pass on. Times and paths say nothing of the method.
-    summary = {name: value for name, value in summary.items() if name not in ("hint", "out") and "second" not in name}
-    steps, scores = ([episode[name] for episode in episodes] for name in ("env_steps", "score"))
-    edges = np.linspace(0, plan.steps or 0, POINTS + 1) + 0.5
+@dataclass(frozen=True)
+class Settings:
+    """Trains extlang and ssi on every task, and ppo and shuffled on some. `--hints 1 2 3` gives all 45 tasks."""
+
+    tasks: tuple[str, ...] = tuple(map(str, GOALS))
+    """Goals from 1 to 15, or task files."""
+    hints: tuple[int, ...] = (1,)
+    """Which of each goal's hints."""
+    seeds: tuple[int, ...] = (0,)
+    """Seeds for every task. Each has its own SSI."""
+    tuning_seeds: tuple[int, ...] = (1, 2)
+    """Further seeds for goals 5 and 7, on which the defaults were chosen."""
+    controls: tuple[str, ...] = ("2", "5", "7", "10", "13")
+    """The tasks on which ppo and shuffled run too."""
+    methods: tuple[Method, ...] = ("ppo", "extlang", "ssi", "shuffled")
+    """The methods to compare."""
+    steps: int = STEPS
+    """Steps of each run."""
+    ssi_steps: int = STEPS
+    """Steps of each seed's SSI."""
+    reading: Literal["released", "intended"] | None = None
+    """The goals as the authors' code tests them, or as they were meant, which is the default."""
+    recipe: Literal["tuned", "released"] = "tuned"
+    """Our shaping and advantages, or those of the authors' code."""
+    runs: Path = Path("runs/hints-study")
+    """Where the runs are kept."""
+    out: Path = Path("runs/hints-study/results")
+    """Writes OUT.json, OUT.png and OUT.pdf."""
+    jobs: int | None = None
+    """Jobs at once: by default one for each core or accelerator, or all of them on Slurm."""
+    slurm: bool = False
+    """Submit the runs to Slurm and wait for them."""
+    sbatch: dict[str, str] = field(default_factory=dict)
+    """Options for those jobs, in pairs, such as: partition gpu gres gpu:1 time 60."""
+
+
+def planned(settings: Settings) -> list[Config]:
+    """Seed by seed, so that every task has a result before any has two."""
+    configs, shared = [], {name: getattr(settings, name) for name in ("steps", "reading", "recipe")}
+    for seed in dict.fromkeys(settings.seeds + settings.tuning_seeds):
+        for task in settings.tasks:
+            if seed not in settings.seeds and task not in map(str, TUNING_GOALS):
+                continue
+            for hint in settings.hints:
+                for method in settings.methods:
+                    if method in ("extlang", "ssi") or task in settings.controls:
+                        ssi: Any = {"ssi_steps": settings.ssi_steps, "ssi_seed": seed} if method == "ssi" else {}
+                        configs.append(Config(task=task, hint=hint, method=method, seed=seed, **shared, **ssi))
+    return configs
+
+
+def record_of(config: Config, folder: RunFolder) -> dict[str, Any]:
+    """A finished run's summary, and how many episodes and successes ended in each of `POINTS` equal parts of it."""
+    record: dict[str, Any] = {"task": config.problem().name, "method": config.method, "seed": config.seed}
+    summary, budget = folder.summary(), config.steps or STEPS
+    if not summary or summary["env_steps"] < budget:
+        return record
+    # The hint's words are not ours to pass on. Times say nothing of the method.
+    summary = {name: value for name, value in summary.items() if name != "hint" and "second" not in name}
+    steps, scores = ([episode[name] for episode in folder.records("episodes.jsonl")] for name in ("env_steps", "score"))
+    edges = np.linspace(0, budget, POINTS + 1) + 0.5
     ended, won = np.histogram(steps, edges)[0], np.histogram(steps, edges, weights=scores)[0]
-    return {"summary": summary, "episodes": ended.tolist(), "successes": won.astype(int).tolist()}
+    return record | {"summary": summary, "episodes": ended.tolist(), "successes": won.astype(int).tolist()}
 
 
-def main(
-    tasks: tuple[str, ...] = ("4", "5", "7"),
-    hints: tuple[int, ...] = (1,),
-    seeds: tuple[int, ...] = (0, 1),
-    methods: tuple[Method, ...] = get_args(Method),
-    steps: int = 200_000,
-    ssi_steps: int = 500_000,
-    reading: Literal["released", "intended"] | None = None,
-    runs: Path = Path("runs/hints-study"),
-    out: Path = Path("runs/hints-study/results"),
-    minutes: float | None = None,
-    workers: int | None = None,
-    train: bool = True,
-) -> None:
-    """Writes OUT.json and OUT.png, and prints the tables.
-
-    Args:
-        tasks: goals from 1 to 15, or task files.
-        hints: which of each goal's hints.
-        seeds: each has its own SSI.
-        methods: the methods to compare.
-        steps: steps of each run.
-        ssi_steps: steps of each seed's SSI.
-        reading: the goals as the authors' code tests them, or as they were meant. By default the latter, or the
-            reading of runs that exist.
-        runs: where the run folders go.
-        out: where to write, without a suffix.
-        minutes: stop training after this long.
-        workers: emulator processes beside this one.
-        train: without it, only report the runs that have finished.
-    """
-    shared: dict[str, Any] = dict(steps=steps, reading=reading, minutes=minutes, workers=workers)
-    configs = []
-    for seed, task, hint, method in product(seeds, tasks, hints, methods):
-        folder = runs / f"{find_task(task, hint).name}-{method}-seed{seed}"
-        # A run that exists keeps the settings of SSI that it has, also where its method does not read them.
-        stored = RunFolder(folder).settings_of(Config.AGENT) if RunFolder(folder).describes_a_run() else vars(Config())
-        ssi: dict[str, Any] = {"ssi_steps": ssi_steps, "ssi_seed": seed}
-        ssi = ssi if method == "ssi" else {name: stored[name] for name in ssi}
-        configs.append(Config(task=task, hint=hint, method=method, seed=seed, out=folder, **ssi, **shared))
-    if train:
-        train_together(configs)
-    plans = [config.plan()[0] for config in configs]
-    study = {
-        "tasks": list(dict.fromkeys(plan.problem().name for plan in plans)),
-        "methods": methods,
-        "seeds": seeds,
-        "steps": steps,
-        "runs": [record_of(plan) for plan in plans if not plan.steps_left()],
-    }
-    out.parent.mkdir(parents=True, exist_ok=True)
-    Path(f"{out}.json").write_text(json.dumps(study) + "\n")
-    report(Path(f"{out}.json"))
+def main(settings: Settings) -> None:
+    if settings.sbatch and not settings.slurm:
+        raise UserError("--sbatch needs --slurm.")
+    configs = list(dict.fromkeys(planned(settings)))
+    if not configs:
+        raise UserError("No run is left. ppo and shuffled run only on the tasks that --controls names.")
+    folders, failures = sweep(configs, settings.runs, settings.jobs, settings.slurm and settings.sbatch)
+    records = [record_of(config, RunFolder(folder)) for config, folder in zip(configs, folders, strict=True)]
+    settings.out.parent.mkdir(parents=True, exist_ok=True)
+    Path(f"{settings.out}.json").write_text(json.dumps({"steps": settings.steps, "runs": records}) + "\n")
+    report(Path(f"{settings.out}.json"))
+    if failures:
+        raise UserError(f"{len(failures)} of {len(configs)} runs failed.")
 
 
 if __name__ == "__main__":
     try:
-        tyro.cli(main)
+        main(tyro.cli(Settings))
     except UserError as error:
         raise SystemExit(error) from None
