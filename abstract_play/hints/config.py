@@ -52,7 +52,7 @@ class Training(Ppo, Settings):
     AGENT = "hints"
     PER_CALL: ClassVar = Settings.PER_CALL | {"frames", "task"}  # Files may move. The task's checksum must stay.
     RANGES: ClassVar = Settings.RANGES | Ppo.RANGES | {"workers": (0, 256), "ssi_seed": (0, 2**32 - 1), "hint": (1, 3)}
-    RANGES |= {"action_decay": (0, 1)}
+    RANGES |= {"action_decay": (0, 1), "death_refund": (0, 1)}
 
     def find_task(self) -> Task:
         """The start states, the goal and the hint."""
@@ -130,6 +130,8 @@ class Config(Training):
     reading: Literal["released", "intended"] | None = None
     """released: the goals as the authors' code tests them. intended: the jewel is taken, and goal 4 has no shortcut.
     By default intended, or the resumed run's."""
+    death_refund: float = 0.9
+    """A lost life is paid this share of the shaping that it cuts off."""
     ssi_steps: int = 500_000
     """Steps of SSI before the task. They are not part of --steps."""
     ssi_seed: int = 0
@@ -189,9 +191,9 @@ class Config(Training):
     def idle_settings(self) -> dict[str, str]:
         """The settings that the method leaves without effect, each with the reason."""
         names = [] if self.method == "ssi" else ["ssi_steps", "ssi_seed", "ssi_hints"]
-        return dict.fromkeys(
-            names + ["shaping_weight", "action_decay"] * (self.method == "ppo"), f"with method={self.method}"
-        )
+        names += ["shaping_weight", "action_decay", "death_refund"] * (self.method == "ppo")
+        by_recipe = {"death_refund": "with recipe=released"} if self.recipe == "released" else {}
+        return by_recipe | dict.fromkeys(names, f"with method={self.method}")
 
 
 def stored_run(folder: RunFolder) -> tuple[Training, Task]:

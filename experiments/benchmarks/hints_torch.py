@@ -113,7 +113,8 @@ def train(arrays: dict[str, Any], task: int, steps: int, ppo: Any, threads: int)
                     totals * ~firsts + torch.stack([chances[:, 1], torch.ones(size)]),
                     torch.from_numpy(won) > 0,
                 )
-                shaping = torch.lerp(chances[:, 1], torch.from_numpy(terminated) * totals[0] / totals[1], ppo.discount)
+                after_death = ppo.death_refund * torch.from_numpy(terminated) * totals[0] / totals[1]
+                shaping = torch.lerp(chances[:, 1], after_death, ppo.discount)
                 rewards = goals + ppo.shaping_weight * torch.where(goals, 1, shaping)
                 chosen = log_probabilities[0].gather(1, actions)[:, 0]
                 rows.append((frames, firsts, actions[:, 0], chosen, values[0], rewards, final_values, ends))

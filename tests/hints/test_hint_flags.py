@@ -17,6 +17,7 @@ from abstract_play.runs.resuming import saved_agent
 SIZES = {"num_envs": 4, "rollout_steps": 4, "epochs": 1, "minibatches": 4, "memory_size": 16}
 IN_THE_UPDATE = {field.name: 0.25 for field in fields(Ppo)} | SIZES
 IN_THE_RUN = {"seed": 1, "max_moves": 5, "shaping_weight": 9, "action_decay": 0, "recipe": "released", "method": "ppo"}
+AT_A_DEATH = {"death_refund": 0.25}  # See test_hint_training.
 IN_THE_TASK = {"task": 5, "hint": 2, "reading": "released"}
 IN_SSI = {"ssi_steps": 64, "ssi_seed": 1, "ssi_hints": "released"}
 
@@ -25,6 +26,7 @@ def test_no_setting_is_left_out():
     assert {field.name for field in fields(Config)} == {
         *IN_THE_UPDATE,
         *IN_THE_RUN,
+        *AT_A_DEATH,
         *IN_THE_TASK,
         *IN_SSI,
         *Config.PER_CALL,

@@ -145,19 +145,11 @@ def test_shaping_reaches_the_update_but_not_the_score(made_up, config, task_file
 
 
 def test_a_lost_life_is_refunded_on_a_task_but_not_in_ssi(made_up, config, ppo, tmp_path, monkeypatch):
-    def refunds(settings):
-        seen, shape = [], Shaper.shape
-        with monkeypatch.context() as patch:
-            patch.setattr(Shaper, "shape", lambda *own: seen.append(own[1].refunded.sum()) or shape(*own))
-            train(settings)
-        return sum(seen), sum(line["terminated"] for line in RunFolder(settings.out).records("episodes.jsonl"))
-
-    refunded, deaths = refunds(replace(config, max_moves=1000))
-    assert refunded == deaths > 0
-    refunded, deaths = refunds(
-        Training(**asdict(ppo), steps=256, ssi_hints="released", workers=0, out=tmp_path / "ssi")
-    )
-    assert refunded == 0 < deaths
+    refunds, shape = [], Shaper.shape
+    monkeypatch.setattr(Shaper, "shape", lambda *own: refunds.append(own[0].refund) or shape(*own))
+    train(replace(config, steps=64, death_refund=0.25))
+    train(Training(**asdict(ppo), steps=64, ssi_hints="released", workers=0, out=tmp_path / "ssi"))
+    assert refunds == [0.25, 0]
 
 
 def test_missing_data_or_a_foreign_hint_leaves_no_folder(made_up, config, task_file, monkeypatch, tmp_path, capsys):

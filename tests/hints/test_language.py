@@ -37,7 +37,7 @@ def test_r_learns_which_actions_fit_a_hint(made_up):
     assert scores["swapped"] > 0.5  # A third of the swaps give the same words.
 
     hints = reward.encode_hints(model, ["walk to the left", "take the ladder down"])
-    shaper = DenseShaper(ShapingParameters(model.weights["judge"], hints, np.array([[0], [1]])), 4, 0.99, 1)
+    shaper = DenseShaper(ShapingParameters(model.weights["judge"], hints, np.array([[0], [1]])), 4, 0.99, 1, 0)
     actions, firsts = np.array([[LEFT, DOWN] * 2] * 6 + [[NOOP] * 4] * 54), np.indices((60, 4))[0] == 0
     steps = Steps(actions, firsts, np.array([[0, 0, 1, 1]] * 60), firsts & False, firsts & False)
     assert (shaper.shape(steps, np.random.default_rng(0))[0][-1] > 0.01 / 2).tolist() == [True, False, False, True]

@@ -1,3 +1,5 @@
+from functools import partial
+
 import gymnasium
 import numpy as np
 import pytest
@@ -16,6 +18,8 @@ from abstract_play.hints.reward_model.shaping import (
     dense_shaping,
     potential_shaping,
 )
+
+WHOLE_REFUND = partial(DenseShaper, refund=1)
 
 
 def column(*values):
@@ -37,9 +41,9 @@ def judge():
 
 
 def test_dense_shaping_by_hand():
-    related, means = column(0.5, 0.1, 0.3), column(0.5, 0.3, 0.3)
+    related, after_death = column(0.5, 0.1, 0.3), column(0.5, 0.3, 0.3)
     for ending, last in [(None, 0.03), ("goal", 1), ("death", 0.03 + 0.9 * 0.3)]:
-        assert np.ravel(dense_shaping(related, means, episode([0] * 3, ending), 0.9)) == pytest.approx(
+        assert np.ravel(dense_shaping(related, after_death, episode([0] * 3, ending), 0.9)) == pytest.approx(
             [0.05, 0.01, last]
         )
 
@@ -51,7 +55,7 @@ def test_potential_shaping_by_hand():
     assert np.ravel(rewards) == pytest.approx([0.25, -0.95, 0.9, -0.775])
 
 
-@pytest.mark.parametrize("kind", [DenseShaper, PotentialShaper])
+@pytest.mark.parametrize("kind", [partial(DenseShaper, refund=0.5), PotentialShaper])
 def test_a_shaper_follows_each_episode_across_rollouts(judge, kind):
     def related(hint, counts):
         frequencies = np.bincount(list(counts), list(counts.values()), 18) / sum(counts.values())
@@ -62,12 +66,12 @@ def test_a_shaper_follows_each_episode_across_rollouts(judge, kind):
     rollouts = [([3, 4], [True, False], [0, 0], no, no), ([4, 5], [False, True], [0, 1], no, [True, True])]
     rewards = np.ravel([shaper.shape(Steps(*(column(*own) for own in rollout)), random)[0] for rollout in rollouts])
     p = np.array([*(related(0, own) for own in ({3: 1}, {3: 0.5, 4: 1}, {3: 0.25, 4: 1.5})), related(1, {5: 1})])
-    dense, potential = 0.1 * p + [0, 0, 0.9 * p[:3].mean(), 0.9 * p[3]], 2 * p - 1
-    wanted = dense if kind is DenseShaper else 0.9 * potential - [0, *potential[:2], 0]
+    dense, potential = 0.1 * p + [0, 0, 0.45 * p[:3].mean(), 0.45 * p[3]], 2 * p - 1
+    wanted = 0.9 * potential - [0, *potential[:2], 0] if kind is PotentialShaper else dense
     assert rewards == pytest.approx(wanted, abs=1e-5)
 
 
-@pytest.mark.parametrize(("kind", "can_pay"), [(DenseShaper, False), (PotentialShaper, True)])
+@pytest.mark.parametrize(("kind", "can_pay"), [(WHOLE_REFUND, False), (PotentialShaper, True)])
 def test_only_the_released_shaping_can_pay_for_putting_off_the_goal(judge, kind, can_pay):
     def value(actions, ending, weight):
         steps = episode(actions, ending)
@@ -84,9 +88,9 @@ def test_only_the_released_shaping_can_pay_for_putting_off_the_goal(judge, kind,
     assert (max(gains) > 0) == can_pay
 
 
-def test_dense_shaping_pays_nothing_for_dying_or_for_living(judge):
+def test_a_whole_refund_pays_nothing_for_dying_or_for_living(judge):
     def value(moves):
-        shaping = DenseShaper(judge, 1, 0.9, 0.8).shape(episode([3] * moves, "death"), np.random.default_rng(0))[0]
+        shaping = WHOLE_REFUND(judge, 1, 0.9, 0.8).shape(episode([3] * moves, "death"), np.random.default_rng(0))[0]
         return 0.9 ** np.arange(moves) @ np.ravel(shaping)
 
     assert 0 < value(1) == pytest.approx(value(25), abs=1e-5)

@@ -114,8 +114,12 @@ class PpoAgent(Agent):
             self._pool.close()
 
     def _new_shaper(self, parameters: ShapingParameters) -> Shaper:
-        kind = PotentialShaper if self.config.recipe == "released" else DenseShaper
-        return kind(parameters, self.config.num_envs, self.config.discount, self.config.action_decay)
+        config = self.config
+        shared = parameters, config.num_envs, config.discount, config.action_decay
+        if config.recipe == "released":
+            return PotentialShaper(*shared)
+        # SSI has no goal to keep the policy from, so there a lost life forfeits all, and it learns to survive.
+        return DenseShaper(*shared, refund=config.death_refund if self.task.goal else 0)
 
     def _statistics(self) -> dict[str, Any]:
         return {"successes": self._successes, "success_rate": self._successes / max(self.run.episodes, 1)}
@@ -130,8 +134,6 @@ class PpoAgent(Agent):
                 self._successes, self._moves[env] = self._successes + int(scores[env]), 0
         if self._shaper is None:
             return rollout.rewards, {}
-        # SSI has no goal to keep the policy from, so there a lost life forfeits the rest, and it learns to survive.
-        refunded = terminated & (self.task.goal is not None)
-        steps = Steps(rollout.actions, rollout.firsts, starts, rollout.rewards > 0, refunded)
+        steps = Steps(rollout.actions, rollout.firsts, starts, rollout.rewards > 0, terminated)
         shaping, figures = self._shaper.shape(steps, self.random)
         return rollout.rewards + self.config.shaping_weight * shaping, figures

@@ -20,16 +20,16 @@ class Steps(NamedTuple):
     firsts: np.ndarray  # Whether the step is an episode's first.
     starts: np.ndarray  # The start state of its episode.
     won: np.ndarray  # Whether it reached the goal.
-    refunded: np.ndarray  # Whether it ended the episode, and is to be paid for the steps that it cut off.
+    terminated: np.ndarray  # That, or it cost a life.
 
 
-def dense_shaping(related: np.ndarray, means: np.ndarray, steps: Steps, discount: float) -> np.ndarray:
-    """(1 - gamma) p for each step, from R's p(related) after it and the `means` of those over its episode so far.
+def dense_shaping(related: np.ndarray, after_death: np.ndarray, steps: Steps, discount: float) -> np.ndarray:
+    """(1 - gamma) p for each step, from R's p(related) after it. So a return is an average of p.
 
-    So a return is an average of p. An ending pays for the steps that it cuts off: the goal at p = 1, so that no detour
-    earns more, and a lost life at the episode's mean. If that paid nothing, the policy would learn to stand in safety.
+    An ending pays for the steps that it cuts off: the goal at p = 1, so that no detour earns more, and a lost life at
+    p = `after_death`.
     """
-    return np.where(steps.won, 1, (1 - discount) * related + discount * steps.refunded * means)
+    return np.where(steps.won, 1, (1 - discount) * related + discount * steps.terminated * after_death)
 
 
 def potential_shaping(potentials: np.ndarray, before: np.ndarray, firsts: np.ndarray, discount: float) -> np.ndarray:
@@ -86,10 +86,16 @@ class Shaper:
 
 
 class DenseShaper(Shaper):
-    """R's verdict is the reward, as in the slides."""
+    """R's verdict is the reward, as in the slides. A lost life is paid at `refund` times the episode's mean verdict.
 
-    def __init__(self, parameters: ShapingParameters, num_envs: int, discount: float, decay: float) -> None:
+    With no refund the policy learns to stand in safety, and with a whole one to follow the hint to its death.
+    """
+
+    def __init__(
+        self, parameters: ShapingParameters, num_envs: int, discount: float, decay: float, refund: float
+    ) -> None:
         super().__init__(parameters, num_envs, discount, decay)
+        self.refund = refund
         self.totals = np.zeros((2, num_envs), np.float32)  # Each episode's sum of verdicts, and their number.
 
     def state_dict(self) -> dict[str, Any]:
@@ -105,7 +111,8 @@ class DenseShaper(Shaper):
         totals = np.stack([related, np.ones_like(related)], axis=1)
         for step, first in enumerate(steps.firsts):
             self.totals = totals[step] = totals[step] + self.totals * ~first
-        return dense_shaping(related, totals[:, 0] / totals[:, 1], steps, self.discount), {"related": related.mean()}
+        after_death = self.refund * totals[:, 0] / totals[:, 1]
+        return dense_shaping(related, after_death, steps, self.discount), {"related": related.mean()}
 
 
 class PotentialShaper(Shaper):
