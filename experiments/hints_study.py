@@ -12,10 +12,10 @@ import numpy as np
 import tyro
 from hints_figures import POINTS, TUNING_GOALS, report
 
-from abstract_play import sweep
 from abstract_play.hints.config import STEPS, Config, Method
 from abstract_play.hints.goals import GOALS
 from abstract_play.runs.folder import RunFolder
+from abstract_play.studies.sweep import plan_runs, sweep
 from abstract_play.support.errors import UserError
 
 
@@ -47,6 +47,8 @@ class Settings:
     """Where the runs are kept."""
     out: Path = Path("runs/hints-study/results")
     """Writes OUT.json, OUT.png and OUT.pdf."""
+    train: bool = True
+    """Without it, only report the runs that have finished."""
     jobs: int | None = None
     """Jobs at once: by default one for each core or accelerator, or all of them on Slurm."""
     slurm: bool = False
@@ -90,7 +92,9 @@ def main(settings: Settings) -> None:
     configs = list(dict.fromkeys(planned(settings)))
     if not configs:
         raise UserError("No run is left. ppo and shuffled run only on the tasks that --controls names.")
-    folders, failures = sweep(configs, settings.runs, settings.jobs, settings.slurm and settings.sbatch)
+    folders, failures = plan_runs(configs, settings.runs.expanduser()), {}
+    if settings.train:
+        failures = sweep(configs, settings.runs, settings.jobs, settings.slurm and settings.sbatch).failures
     records = [record_of(config, RunFolder(folder)) for config, folder in zip(configs, folders, strict=True)]
     settings.out.parent.mkdir(parents=True, exist_ok=True)
     Path(f"{settings.out}.json").write_text(json.dumps({"steps": settings.steps, "runs": records}) + "\n")

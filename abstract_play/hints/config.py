@@ -90,10 +90,8 @@ class Training(Ppo, Settings):
     def completed(self, stored: Self | None) -> Self:
         """A resumed run keeps its recipe. A Python without the emulator is refused."""
         require_extra()
-        if stored and self.recipe not in (
-            None,
-            stored.recipe,
-        ):  # Or the error would name a setting that follows from it.
+        # Otherwise the error would name a setting that follows from the recipe.
+        if stored and self.recipe not in (None, stored.recipe):
             raise self.folder.holds_another_run(f"its recipe is {stored.recipe}, not {self.recipe}")
         return Settings.completed(replace(self, recipe=stored.recipe) if stored else self, stored)
 

@@ -59,7 +59,7 @@ def sweep(
     if jobs is not None and jobs < 1:
         raise UserError(f"jobs must be at least 1, not {jobs}")
     root, on_slurm = Path(out).expanduser().resolve(), slurm is not False
-    planned = _plan(list(configs), root)
+    planned = plan_runs(list(configs), root)
     waiting = [config for config in planned.values() if config.steps_left()]
     options = slurm if isinstance(slurm, Mapping) else {}
     devices = find_devices() if waiting and not on_slurm else Devices()
@@ -99,7 +99,7 @@ def _asks_for_a_gpu(options: Mapping[str, Any]) -> bool:
     )
 
 
-def _plan(configs: Sequence[Settings], root: Path) -> dict[Path, Settings]:
+def plan_runs(configs: Sequence[Settings], root: Path) -> dict[Path, Settings]:
     """Each run by its folder. Configurations share one only if they are the same run."""
     problems = [config.problem() for config in configs]
     namesakes = _namesakes(set(problems), root)

@@ -19,7 +19,7 @@ class Ppo:
     """Steps of each environment between updates."""
     epochs: int = 4
     """Passes over each rollout."""
-    minibatches: int = 2
+    minibatches: int = 4
     """Gradient steps in an epoch. Each takes whole rollouts of some of the environments."""
     memory_size: int = 128
     """Size of the policy's GRU."""
