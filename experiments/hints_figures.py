@@ -127,7 +127,8 @@ class Study:
         for measure, row in zip(MEASURES, figure.subplots(2, len(columns), squeeze=False), strict=True):
             for axes, column in zip(row, columns.items(), strict=True):
                 self.plot(axes, measure, *column)
-        note = "Means, with 95% intervals over seeds, or over tasks if some have one seed.\nSSI's steps come before step 0."
+        note = "Means, with 95% intervals over seeds, or over tasks if some have one seed."
+        note += "\nSSI's steps come before step 0."
         figure.legend(
             *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, title=note, frameon=False
         )
