@@ -72,7 +72,7 @@ def test_auto_says_why_it_pads_and_packed_is_an_error(fault, cause, monkeypatch,
 def test_a_sound_kernel_is_used_and_compared_only_once(monkeypatch, capsys):
     assert choose_kernel("auto") == "packed" and capsys.readouterr().err == ""
     fault_of.cache_clear()
-    monkeypatch.delattr(checks._Example, "padded_loss")
+    monkeypatch.setattr(checks._Example, "padded_loss", None)
     assert choose_kernel("auto") == "packed"
 
 
