@@ -56,20 +56,13 @@ class Study:
         return found if min(map(len, found)) > 1 else [np.array([seeds.mean(0) for seeds in found])]
 
     def table(self) -> str:
-        def cell(method: str, task: str, curve: Curve, style: str) -> str:
+        def cell(method: str, task: str) -> str:
             runs = self.runs.get((method, task), [{}])
-            return " / ".join(format(curve(run)[-1], style) if run else "not run" for run in runs)
+            rates = " / ".join(f"{recent_rate(run)[-1]:.0%}" if run else "not run" for run in runs)
+            return f"{rates} ({np.mean([accumulated(run)[-1] for run in runs]):,.0f})" if all(runs) else rates
 
-        header = ["success rate, last fifth (successes)", *METHODS]
-        rows = [
-            [task, *(cell(method, task, *MEASURES["success rate, last fifth"]) for method in METHODS)]
-            for task in self.tasks
-        ]
-        for row in rows:
-            for index, method in enumerate(METHODS, 1):
-                if self.finished([method], row[:1]):
-                    row[index] += f" ({np.mean([accumulated(run)[-1] for run in self.runs[method, row[0]]]):,.0f})"
-        return _markdown([header, *rows])
+        rows = [[task, *(cell(method, task) for method in METHODS)] for task in self.tasks]
+        return _markdown([["success rate, last fifth (successes)", *METHODS], *rows])
 
     def differences(self) -> str:
         """Runs are paired by task and seed."""

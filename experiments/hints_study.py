@@ -5,6 +5,7 @@ It records the finished runs, prints the tables, and draws the curves of the SSI
 
 import json
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -60,15 +61,13 @@ class Settings:
 def planned(settings: Settings) -> list[Config]:
     """Seed by seed, so that every task has a result before any has two."""
     configs, shared = [], {name: getattr(settings, name) for name in ("steps", "reading", "recipe")}
-    for seed in dict.fromkeys(settings.seeds + settings.tuning_seeds):
-        for task in settings.tasks:
-            if seed not in settings.seeds and task not in map(str, TUNING_GOALS):
-                continue
-            for hint in settings.hints:
-                for method in settings.methods:
-                    if method in ("extlang", "ssi") or task in settings.controls:
-                        ssi: Any = {"ssi_steps": settings.ssi_steps, "ssi_seed": seed} if method == "ssi" else {}
-                        configs.append(Config(task=task, hint=hint, method=method, seed=seed, **shared, **ssi))
+    seeds = dict.fromkeys(settings.seeds + settings.tuning_seeds)
+    for seed, task, hint, method in product(seeds, settings.tasks, settings.hints, settings.methods):
+        has_seed = seed in settings.seeds or task in map(str, TUNING_GOALS)
+        has_method = method in ("extlang", "ssi") or task in settings.controls
+        if has_seed and has_method:
+            ssi: Any = {"ssi_steps": settings.ssi_steps, "ssi_seed": seed} if method == "ssi" else {}
+            configs.append(Config(task=task, hint=hint, method=method, seed=seed, **shared, **ssi))
     return configs
 
 

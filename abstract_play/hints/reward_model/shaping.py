@@ -1,7 +1,7 @@
 """Turns the reward model's verdicts on a rollout into rewards. Arrays are [T, N] unless they say otherwise."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -55,6 +55,8 @@ class Shaper:
     R judges an episode's action frequencies, in which each action counts `decay` times as much as the next.
     """
 
+    EPISODE_STATE: ClassVar[tuple[str, ...]] = ("counts", "hints")  # The attributes that a checkpoint holds.
+
     def __init__(self, parameters: ShapingParameters, num_envs: int, discount: float, decay: float) -> None:
         self.parameters, self.discount, self.decay = parameters, discount, decay
         # Of each environment's episode so far.
@@ -74,12 +76,13 @@ class Shaper:
         )
 
     def state_dict(self) -> dict[str, Any]:
-        """The parameters, and each episode's hint and counts of actions."""
-        return {"parameters": self.parameters._asdict(), "counts": self.counts, "hints": self.hints}
+        """The parameters, and the state of each episode."""
+        return {"parameters": self.parameters._asdict()} | {name: getattr(self, name) for name in self.EPISODE_STATE}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Takes up the episodes of a state that `state_dict` gave."""
-        self.counts, self.hints = state["counts"], state["hints"]
+        for name in self.EPISODE_STATE:
+            setattr(self, name, state[name])
 
     def _shape(self, steps: Steps, related: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
         raise NotImplementedError
@@ -91,21 +94,14 @@ class DenseShaper(Shaper):
     With no refund the policy learns to stand in safety, and with a whole one to follow the hint to its death.
     """
 
+    EPISODE_STATE = (*Shaper.EPISODE_STATE, "totals")
+
     def __init__(
         self, parameters: ShapingParameters, num_envs: int, discount: float, decay: float, refund: float
     ) -> None:
         super().__init__(parameters, num_envs, discount, decay)
         self.refund = refund
         self.totals = np.zeros((2, num_envs), np.float32)  # Each episode's sum of verdicts, and their number.
-
-    def state_dict(self) -> dict[str, Any]:
-        """Also each episode's totals."""
-        return super().state_dict() | {"totals": self.totals}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Also takes up the totals."""
-        super().load_state_dict(state)
-        self.totals = state["totals"]
 
     def _shape(self, steps: Steps, related: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
         totals = np.stack([related, np.ones_like(related)], axis=1)
@@ -118,18 +114,11 @@ class DenseShaper(Shaper):
 class PotentialShaper(Shaper):
     """Φ is p(related) - p(unrelated), as in the authors' code."""
 
+    EPISODE_STATE = (*Shaper.EPISODE_STATE, "potentials")
+
     def __init__(self, parameters: ShapingParameters, num_envs: int, discount: float, decay: float) -> None:
         super().__init__(parameters, num_envs, discount, decay)
         self.potentials = np.zeros(num_envs, np.float32)
-
-    def state_dict(self) -> dict[str, Any]:
-        """Also each episode's potential."""
-        return super().state_dict() | {"potentials": self.potentials}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Also takes up the potentials."""
-        super().load_state_dict(state)
-        self.potentials = state["potentials"]
 
     def _shape(self, steps: Steps, related: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
         potentials = 2 * related - 1
